@@ -1,0 +1,46 @@
+"""What an agent's process leaves behind, whichever CLI it was. Stored in the log."""
+
+from datetime import datetime
+from typing import Literal
+
+from goald.domain.contract import Record
+
+
+class Usage(Record, frozen=True):
+    input_tokens: int = 0  # Not counting reads from the provider's cache.
+    cached_tokens: int = 0
+    output_tokens: int = 0  # Reasoning too.
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        """What counts against a token budget."""
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.output_tokens + other.output_tokens,
+            round(sum(costs), 8) if costs else None,
+        )
+
+
+class Failure(Record, frozen=True):
+    """A fault of the provider or of the set-up. It is never charged to the agent.
+
+    `usage-limit` and `outage` pass with time. `login` and `setup` need the owner.
+    """
+
+    kind: Literal["usage-limit", "outage", "login", "setup"]
+    message: str
+    resets_at: datetime | None = None
+
+
+class Handoff(Record, frozen=True):
+    status: Literal["active", "blocked", "complete"]
+    summary: str = ""
+    evidence: str = ""
+    next_steps: str = ""
+    blocker: str = ""

@@ -1,0 +1,202 @@
+"""Starts, finds and stops keepers. A job is any process that runs an agent or an agent's code."""
+
+import contextlib
+import fcntl
+import marshal
+import math
+import os
+import select
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self, cast
+
+from goald.execution.sandbox import Sandbox
+
+Ending = Literal["exited", "timeout", "silent", "overflow", "stopped", "lost"]
+
+# Imported, not run by path, so that its compiled form is cached. Its folder goes last: it must shadow nothing.
+_KEEPER_BOOT = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
+_LOCK_DESCRIPTOR = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    argv: tuple[str, ...]
+    cwd: Path
+    env: Mapping[str, str]
+    sandbox: Sandbox | None
+    stdin: bytes = b""
+    timeout_s: float = math.inf
+    silence_s: float = math.inf
+    output_bytes_max: int = 2 << 30  # For each of stdout and stderr.
+    rotate: bool = False  # At the limit, drop the oldest output instead of ending the job.
+    tethered: bool = True  # Ends with the process that started it. An attempt is not: it survives a restart.
+
+
+@dataclass(frozen=True)
+class Exit:
+    ending: Ending
+    code: int
+    seconds: float
+    stdout: Path
+    stderr: Path
+
+
+class Keeper:
+    """A handle on the keeper of one job's folder, which this process or an earlier daemon started."""
+
+    def __init__(self, folder: Path, pid: int, tether: int | None = None) -> None:
+        self.folder = folder
+        self.pid = pid
+        self.pidfd = os.pidfd_open(pid)
+        self._tether = tether
+
+    @classmethod
+    def start(cls, job: Job, folder: Path) -> Self:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "stdin").write_bytes(job.stdin)
+        order = marshal.dumps(_order(job))
+        source, sink = os.pipe()
+        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            # Taken before the spawn, so that a crash at any moment cannot lead to two keepers for one job.
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            actions: list[tuple[int | str, ...]] = [
+                (os.POSIX_SPAWN_DUP2, source, 0),
+                (os.POSIX_SPAWN_DUP2, lock, _LOCK_DESCRIPTOR),
+                (os.POSIX_SPAWN_OPEN, 1, str(folder / "keeper.log"), os.O_WRONLY | os.O_CREAT, 0o600),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ]
+            argv = [sys.executable, "-IS", "-c", _KEEPER_BOOT, str(folder)]
+            pid = os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsid=True, setsigmask=[signal.SIGTERM])
+        except BaseException:
+            os.close(sink)
+            raise
+        finally:
+            os.close(source)
+            os.close(lock)
+        keeper = cls(folder, pid, sink)
+        with contextlib.suppress(BrokenPipeError), open(sink, "wb", closefd=False) as pipe:
+            pipe.write(order)
+        return keeper
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """The folder's keeper, if one is alive."""
+        while _is_locked(folder):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                keeper = cls(folder, int((folder / "pid").read_text()))
+                if _is_locked(folder):  # Otherwise the pid may be someone else's by now.
+                    return keeper
+                keeper.close()
+            select.select([], [], [], 0.005)
+        return None
+
+    def stop(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.pidfd, signal.SIGTERM)
+
+    def wait(self) -> None:
+        poller = select.poll()
+        poller.register(self.pidfd)
+        poller.poll()
+
+    def close(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PIDFD, self.pidfd, os.WEXITED | os.WNOHANG)
+        os.close(self.pidfd)
+        if self._tether is not None:
+            os.close(self._tether)
+
+
+def was_started(folder: Path) -> bool:
+    return (folder / "pid").exists()
+
+
+def read_exit(folder: Path) -> Exit:
+    """How a job ended, once its keeper has gone. `lost` follows a reboot or a killed keeper."""
+    stdout, stderr = folder / "stdout", folder / "stderr"
+    try:
+        ending, code, seconds = (folder / "exit").read_text().split()
+    except (FileNotFoundError, ValueError):
+        stdout.touch()
+        stderr.touch()
+        return Exit("lost", 128 + signal.SIGKILL, 0.0, stdout, stderr)
+    return Exit(cast(Ending, ending), int(code), float(seconds), stdout, stderr)
+
+
+class Abandoned(Exception):
+    """The work that a runner served is no longer wanted."""
+
+
+class Runner:
+    """Runs jobs to their end, for code in a worker thread. Output files last until `close`."""
+
+    def __init__(self, folder: Path, keeper_pids: set[int] | None = None) -> None:
+        self._folder = folder
+        self._keeper_pids = set() if keeper_pids is None else keeper_pids
+        self._keepers: set[Keeper] = set()
+        self._jobs_started = 0
+        self._abandoned = False
+        self._lock = threading.Lock()
+
+    def run(self, job: Job) -> Exit:
+        with self._lock:
+            if self._abandoned:
+                raise Abandoned
+            self._jobs_started += 1
+            keeper = Keeper.start(job, self._folder / str(self._jobs_started))
+            self._keepers.add(keeper)
+            self._keeper_pids.add(keeper.pid)
+        keeper.wait()
+        with self._lock:
+            self._keepers.remove(keeper)
+            self._keeper_pids.remove(keeper.pid)
+            keeper.close()
+            if self._abandoned:
+                raise Abandoned
+        return read_exit(keeper.folder)
+
+    def abandon(self) -> None:
+        with self._lock:
+            self._abandoned = True
+            for keeper in self._keepers:
+                keeper.stop()
+
+    def close(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _order(job: Job) -> dict[str, object]:
+    program = shutil.which(job.argv[0], path=job.env.get("PATH", os.defpath)) or job.argv[0]
+    argv = [program, *job.argv[1:]]
+    return {
+        "argv": job.sandbox.wrap(argv, job.cwd, job.env) if job.sandbox else argv,
+        "cwd": str(job.cwd),
+        "env": {**job.env, "PWD": str(job.cwd)},
+        "sandboxed": job.sandbox is not None,
+        "timeout_s": job.timeout_s,
+        "silence_s": job.silence_s,
+        "output_bytes_max": job.output_bytes_max,
+        "rotate": job.rotate,
+        "tethered": job.tethered,
+    }
+
+
+def _is_locked(folder: Path) -> bool:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

@@ -1,0 +1,188 @@
+"""Runs one job, owns all of its descendants, and records its exit on disk.
+
+The job arrives on stdin, so that no environment value is in a file or an argument. A keeper starts for every round
+and every check, so it imports only modules that cost nothing to load.
+
+In the folder that its argument names, it reads `stdin`, and writes `stdout`, `stderr`, `pid` and, last, `exit`.
+Descriptor 3 holds that folder's lock, which therefore says whether a keeper is alive.
+"""
+
+import _ctypes
+import _signal  # type: ignore[import-not-found]
+import marshal
+import posix
+import select
+import sys
+import time
+
+PR_SET_CHILD_SUBREAPER = 36
+LOCK_DESCRIPTOR = 3
+GRACE_S = 3.0
+CHUNK_BYTES = 1 << 20
+
+
+def become_subreaper() -> None:
+    """Orphans then become this process's children, so that a double fork neither hides nor survives."""
+
+    class Function(_ctypes.CFuncPtr):
+        _flags_ = _ctypes.FUNCFLAG_CDECL
+
+    prctl = Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore[arg-type]
+    if prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError("cannot become a subreaper")
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, posix.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                parent = int(file.read().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+        children.setdefault(parent, []).append(int(name))
+    found = [posix.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+def signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        try:
+            posix.kill(pid, number)
+        except OSError:
+            continue
+
+
+def end_descendants() -> None:
+    while True:
+        try:
+            if posix.waitpid(-1, posix.WNOHANG)[0] == 0:
+                signal_each(descendants(), _signal.SIGKILL)
+                posix.waitpid(-1, 0)
+        except ChildProcessError:
+            return
+
+
+def record(name: str, text: str) -> None:
+    with open(f"{name}.new", "w") as file:
+        file.write(text)
+    posix.rename(f"{name}.new", name)
+
+
+class Output:
+    """Copies a pipe to a file. Given the file itself, `echo >/dev/stdout` would erase what came before."""
+
+    def __init__(self, name: str, bytes_max: int, rotate: bool) -> None:
+        self.name, self.bytes_max, self.rotate = name, bytes_max, rotate
+        self.source, self.sink = posix.pipe()
+        self.file = open(name, "wb", buffering=0)  # noqa: SIM115
+        self.overflowed = False
+
+    def copy(self) -> bool:
+        chunk = posix.read(self.source, CHUNK_BYTES)
+        try:
+            if self.rotate and self.file.tell() + len(chunk) > self.bytes_max:
+                self.file.close()
+                posix.rename(self.name, f"{self.name}.old")
+                self.file = open(self.name, "wb", buffering=0)  # noqa: SIM115
+            self.overflowed |= self.file.tell() + len(chunk) > self.bytes_max or self.file.write(chunk) != len(chunk)
+        except OSError:
+            self.overflowed = True
+        return bool(chunk)
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.job = marshal.load(sys.stdin.buffer)
+        names = ("stdout", "stderr")
+        self.outputs = [Output(name, self.job["output_bytes_max"], self.job["rotate"]) for name in names]
+        self.ending = "exited"
+        self.started = self.heard = time.monotonic()
+        self.kill_at = float("inf")
+        self.wakeup, notify = posix.pipe2(posix.O_NONBLOCK | posix.O_CLOEXEC)
+        _signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        _signal.signal(_signal.SIGTERM, lambda *_: None)
+        # Blocked since the spawn, so that a stop which comes early is not fatal.
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGTERM])
+
+    def spawn(self) -> int:
+        folder = posix.getcwd()
+        actions: list[tuple[int | str, ...]] = [
+            (posix.POSIX_SPAWN_OPEN, 0, f"{folder}/stdin", posix.O_RDONLY, 0),
+            (posix.POSIX_SPAWN_DUP2, self.outputs[0].sink, 1),
+            (posix.POSIX_SPAWN_DUP2, self.outputs[1].sink, 2),
+            (posix.POSIX_SPAWN_CLOSE, LOCK_DESCRIPTOR),
+        ]
+        argv, env = self.job["argv"], self.job["env"]
+        # Python ignores these two, and a child would inherit that.
+        defaults = (_signal.SIGPIPE, _signal.SIGXFSZ)
+        try:
+            posix.chdir(self.job["cwd"])
+            return posix.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=defaults)
+        finally:
+            posix.chdir(folder)
+            for output in self.outputs:
+                posix.close(output.sink)
+
+    def stop(self, ending: str, child: int) -> None:
+        if self.ending == "exited":
+            self.ending, self.kill_at = ending, time.monotonic() + GRACE_S
+            # bubblewrap answers SIGTERM by killing everything at once, which would leave the agent no grace.
+            spared = child if self.job["sandboxed"] else None
+            signal_each([pid for pid in descendants() if pid != spared], _signal.SIGTERM)
+
+    def watch(self, child: int) -> int:
+        """Returns the job's exit code."""
+        sources = {output.source: output for output in self.outputs}
+        tether = [0] if self.job["tethered"] else []
+        while True:
+            deadlines = {"timeout": self.started + self.job["timeout_s"], "silent": self.heard + self.job["silence_s"]}
+            ending = min(deadlines, key=deadlines.__getitem__)
+            wait_s = (deadlines[ending] if self.ending == "exited" else self.kill_at) - time.monotonic()
+            if wait_s <= 0 and self.ending != "exited":
+                return 128 + int(_signal.SIGKILL)
+            if wait_s <= 0:
+                self.stop(ending, child)
+            for ready in select.select([self.wakeup, *tether, *sources], [], [], min(max(wait_s, 0), 3600))[0]:
+                if ready in sources:
+                    self.heard = time.monotonic()
+                    if not sources[ready].copy():
+                        del sources[ready]
+                elif ready == 0 or _signal.SIGTERM in posix.read(self.wakeup, 512):
+                    tether = []
+                    self.stop("stopped", child)
+            if any(output.overflowed for output in self.outputs):
+                self.stop("overflow", child)
+            while (reaped := posix.waitpid(-1, posix.WNOHANG))[0]:
+                if reaped[0] == child:
+                    code = posix.waitstatus_to_exitcode(reaped[1])
+                    return code if code >= 0 else 128 - code
+
+    def run(self) -> None:
+        record("pid", str(posix.getpid()))
+        try:
+            child = self.spawn()
+        except OSError as error:
+            self.outputs[1].file.write(f"cannot start the job: {error}\n".encode(errors="replace"))
+            exit_code = 127
+        else:
+            try:
+                exit_code = self.watch(child)
+            finally:
+                end_descendants()
+        for output in self.outputs:
+            while select.select([output.source], [], [], 0)[0] and output.copy():
+                pass
+            if output.overflowed and self.ending == "exited":
+                self.ending = "overflow"
+        record("exit", f"{self.ending} {exit_code} {time.monotonic() - self.started:.3f}")
+
+
+def main() -> None:
+    posix.chdir(sys.argv[1])
+    become_subreaper()
+    Keeper().run()
+    posix._exit(0)

@@ -1,0 +1,96 @@
+"""The bubblewrap sandbox: everything is read-only but what a job is given, and goald's state is hidden."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+INSTALL_HINT = "Install bubblewrap (apt install bubblewrap, dnf install bubblewrap), or pass --no-sandbox."
+
+_ISOLATION = (
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--unshare-pid", "--unshare-ipc", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
+)
+_PRIVATE_TMPDIR = "/tmp/.goald"
+_CACHES = (
+    *(".cache", ".npm", ".bun/install/cache", ".local/share/pnpm/store", ".yarn/berry/cache"),
+    *(".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository", ".gradle/caches"),
+)
+# A socket accepts connections on a read-only mount too, and each of these starts processes outside the sandbox.
+_HOST_CONTROL = ("/run/dbus", "/run/systemd/private", "/run/docker.sock", "/run/podman", "/run/screen")
+_SOCKET_VARIABLES = frozenset({"TMUX", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "NVIM", "VSCODE_IPC_HOOK_CLI"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandbox:
+    """Where paths nest, the deepest rule wins. For the same path: hidden, then read-only, then writable."""
+
+    bwrap: str
+    writable: tuple[Path, ...] = ()
+    readonly: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    mounts: tuple[str, ...] = ()  # Further bubblewrap arguments, which apply last.
+
+    def wrap(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> list[str]:
+        writable = _existing((*self.writable, *_package_caches(env)))
+        readonly = _existing(self.readonly)
+        rules = dict.fromkeys(_named_in_tmp(argv, cwd, env), "--ro-bind")
+        rules |= dict.fromkeys(_existing((*_HOST_CONTROL, f"/run/user/{os.getuid()}")), "hide")
+        rules |= dict.fromkeys(writable | _ancestors_within(readonly, writable), "--bind")
+        rules |= dict.fromkeys(readonly, "--ro-bind")
+        rules |= dict.fromkeys(_existing(self.hidden), "hide")
+        command = [self.bwrap, *_ISOLATION, "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+        for path, rule in sorted(rules.items()):
+            if rule != "hide":
+                command += (rule, path, path)
+            else:
+                command += ("--tmpfs", path) if os.path.isdir(path) else ("--ro-bind", os.devnull, path)
+        command += ("--dir", _PRIVATE_TMPDIR, "--setenv", "TMPDIR", _PRIVATE_TMPDIR)
+        return [*command, *self.mounts, "--chdir", str(cwd), "--", *argv]
+
+
+def find_bwrap(env: Mapping[str, str]) -> str | None:
+    """The bubblewrap on this PATH, if the kernel lets it work."""
+    bwrap = shutil.which("bwrap", path=env.get("PATH", os.defpath))
+    return bwrap if bwrap and supports(bwrap) else None
+
+
+@functools.cache
+def supports(bwrap: str, *arguments: str) -> bool:
+    command = [bwrap, *_ISOLATION, *arguments, "/bin/sh", "-c", ":"]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0
+
+
+def _existing(paths: Iterable[Path | str]) -> set[str]:
+    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
+
+
+def _package_caches(env: Mapping[str, str]) -> list[str]:
+    caches = [f"{env['HOME']}/{name}" for name in _CACHES] if "HOME" in env else []
+    return caches + [env[name] for name in ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE") if name in env]
+
+
+def _ancestors_within(readonly: set[str], writable: set[str]) -> set[str]:
+    """A read-only file's folder could be renamed and rebuilt, unless that folder is a mount point too."""
+    found: set[str] = set()
+    for path in readonly:
+        between: list[str] = []
+        while (path := os.path.dirname(path)) not in writable and path not in readonly and path != "/":
+            between.append(path)
+        if path in writable and path not in readonly:
+            found.update(between)
+    return found
+
+
+def _named_in_tmp(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> set[str]:
+    """The job gets a /tmp of its own. What its command and environment name in the host's stays readable."""
+    values = [value for name, value in env.items() if name not in _SOCKET_VARIABLES]
+    text = "\n".join((*argv, *values, str(cwd), sys.prefix, sys.base_prefix, __file__))
+    names = re.findall(r"(?:/var)?/tmp/[^/\s:;'\"|&<>()]+", text)
+    names += re.findall(r"^(?:/var)?/tmp/[^/\n:]+", text, re.MULTILINE)
+    return {name for name in names if os.path.exists(name) and os.path.basename(name) not in (".", "..")}

@@ -1,0 +1,49 @@
+"""File operations that the daemon needs to be atomic, durable or safe from an agent's tricks."""
+
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes, *, durable: bool = False, mode: int = 0o600) -> None:
+    """Readers see the old content or the new, never a part."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".new-")
+    try:
+        with open(descriptor, "wb") as file:
+            os.fchmod(descriptor, mode)
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
+    if durable:
+        sync_folder(path.parent)
+
+
+def read_untrusted(path: Path, bytes_max: int) -> bytes:
+    """Read a file that an agent controls. A link could name a secret, and a pipe would block for ever."""
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise ValueError("it is not a regular file")
+        content = file.read(bytes_max + 1)
+    if len(content) > bytes_max:
+        raise ValueError(f"it is larger than the limit of {bytes_max:,} bytes")
+    return content
+
+
+def read_tail(path: Path, bytes_max: int) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - bytes_max))
+        return file.read(bytes_max).decode(errors="replace")

@@ -1,0 +1,31 @@
+"""Keeps text from users and agents inert and bounded."""
+
+_BIDI_CONTROLS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_VISIBLE = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
+_VISIBLE |= {code: f"\\u{code:04x}" for code in _BIDI_CONTROLS}
+
+
+def inert(text: str) -> str:
+    """Spell out control characters, so that a terminal shows them and obeys none."""
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def encodable(text: str) -> str:
+    """Spell out lone surrogates, which undecodable file names and arguments leave behind."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def clip(text: str, chars_max: int) -> str:
+    return text if len(text) <= chars_max else text[: chars_max - 3] + "..."
+
+
+def clip_start(text: str, chars_max: int) -> str:
+    return text if len(text) <= chars_max else "..." + text[3 - chars_max :]
+
+
+def one_line(text: str, chars_max: int = 200) -> str:
+    return clip(inert(" ".join(text.split())), chars_max)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
