@@ -1,0 +1,179 @@
+"""What to keep from an agent while it works. Verification does not rely on any of it."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from goald.domain.contract import CommandCheck, ContainsCheck, Contract, FileCheck
+from goald.files import read_untrusted, replace_file
+from goald.proof.git import common_dir_of, git_dir_of
+from goald.proof.layout import DEPENDENCY_FOLDERS, folders_above
+from goald.proof.patterns import matcher, normal
+from goald.proof.site import is_within
+from goald.proof.tracker import Tracker
+
+_BINDS_MAX = 200
+_POINTER_BYTES_MAX = 1 << 20
+_NOT_A_FILE = "\0"
+_SYSTEM_FOLDERS = ("/bin", "/sbin", "/lib", "/lib64", "/usr", "/etc", "/dev", "/proc", "/sys", "/run", "/nix", "/snap")
+
+
+def words_of(command: str) -> list[str]:
+    """Everything in a command that could be a path, also within quotes and options."""
+    try:
+        quoted = shlex.split(command)
+    except ValueError:
+        quoted = []
+    return list(dict.fromkeys([*re.findall(r"""[^\s'"`;|&<>()=,:]+""", command), *quoted]))
+
+
+def named_paths(contract: Contract) -> set[str]:
+    named: set[str] = set()
+    for criterion in contract.criteria:
+        match criterion.check:
+            case CommandCheck(run=command):
+                folders = ["", *re.findall(r"\bcd\s+([^\s;&|]+)", command)]
+                named.update(normal(os.path.join(folder, word)) for word in words_of(command) for folder in folders)
+            case FileCheck(path=path, exists=True) | ContainsCheck(path=path):
+                named.add(normal(path))
+    return named - {"."}
+
+
+def paths_to_create(tracker: Tracker, contract: Contract, start_tree: str) -> tuple[str, ...]:
+    """Protected paths that a check names and the start tree lacks. The work could never pass without them."""
+    named = list(filter(matcher(contract.protect), named_paths(contract)))
+    if not named:
+        return ()
+    present = tracker.store.git(GIT_LITERAL_PATHSPECS="1")(
+        "ls-tree", "-z", "-t", "--name-only", start_tree, "--", *named
+    )
+    return tuple(sorted(set(named).difference(os.fsdecode(present).split("\0"))))
+
+
+def is_protected(contract: Contract, relative_path: str, to_create: Collection[str] = ()) -> bool:
+    """`to_create` is what `paths_to_create` gave."""
+    path = normal(relative_path)
+    return matcher(contract.protect)(path) and not is_within(path, to_create)
+
+
+def readonly_paths(tracker: Tracker, contract: Contract, start_tree: str) -> tuple[Path, ...]:
+    if not contract.protect:
+        return ()
+    protected = matcher(contract.protect)
+    to_create = paths_to_create(tracker, contract, start_tree)
+    # What already differs from the start stays writable, or the agent could not put it back.
+    differing = [change.path for change in tracker.store.changes(start_tree, tracker.snapshot())]
+    unbound = {name for path in (*to_create, *differing) for name in (path, *folders_above(path))}
+    chosen = set()
+    for path in filter(protected, (*tracker.store.paths(start_tree), *map(normal, contract.protect))):
+        names = (name for name in reversed((path, *folders_above(path))) if name not in unbound and protected(name))
+        chosen.add(next(names, None))
+    files = (tracker.workspace / name for name in sorted(filter(None, chosen), key=lambda n: (n.count("/"), n)))
+    return tuple(file for file in files if file.exists() and os.path.realpath(file) == str(file))[:_BINDS_MAX]
+
+
+def holdout_paths(contract: Contract, workspace: Path, env: Mapping[str, str]) -> tuple[Path, ...]:
+    """Files and folders outside the repository that hold-outs name, or that a script of theirs names."""
+    found: dict[Path, None] = {}
+    texts = [(command, workspace) for command in contract.holdouts]
+    for text, folder in texts:
+        text = re.sub(r"\$\(dirname [^)]*\)", str(folder).replace("\\", r"\\"), text)
+        text = re.sub(r"\$\{?(\w+)\}?", lambda name: env.get(name[1], name[0]), text)
+        for word in words_of(text):
+            word = re.sub(r"^~(?=/)", lambda _: env.get("HOME", "~"), word)
+            fixed = re.sub(r"/[^/]*[*?].*", "", word)
+            path = Path(os.path.realpath(folder / fixed.replace("\0", "")))
+            if path in found or not os.path.exists(path) or not _is_secret(path, workspace, env):
+                continue
+            found[path] = None
+            if len(texts) < _BINDS_MAX and (path.suffix in (".sh", ".bash") or os.access(path, os.X_OK)):
+                with contextlib.suppress(OSError, ValueError):
+                    texts.append((os.fsdecode(read_untrusted(path, _POINTER_BYTES_MAX)), path.parent))
+    caches = (path.parent / "__pycache__" for path in found if path.suffix == ".py")
+    return (*found, *{cache for cache in caches if cache.is_dir()})
+
+
+def _is_secret(path: Path, workspace: Path, env: Mapping[str, str]) -> bool:
+    root = Path(os.path.realpath(workspace))
+    tools = [Path(os.path.realpath(folder)) for folder in env.get("PATH", os.defpath).split(":") if folder]
+    needed = (root, Path(env.get("HOME", "/")), Path("/tmp"), Path("/var/tmp"), Path(__file__), *tools)
+    if path.is_relative_to(root) or any(place.is_relative_to(path) for place in needed):
+        return False
+    if path.parent in tools or is_within(str(path), _SYSTEM_FOLDERS) or not DEPENDENCY_FOLDERS.isdisjoint(path.parts):
+        return False
+    if path.is_dir():
+        return not (path / "pyvenv.cfg").exists()
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) != b"\x7fELF" and not (path.parent.parent / "pyvenv.cfg").exists()
+
+
+def git_guards(workspace: Path) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+    """Writable and read-only binds with which an agent can commit, and cannot make git run anything later."""
+    git_dir = git_dir_of(workspace)
+    common = common_dir_of(git_dir)
+    if not (common / "objects").is_dir():
+        return (), ()
+    for folder in ("hooks", "logs"):  # Only what exists can be bound.
+        with contextlib.suppress(OSError):
+            (common / folder).mkdir(exist_ok=True)
+    writable = [git_dir] if git_dir == common else [git_dir, *(common / name for name in ("objects", "refs", "logs"))]
+    readonly = [*_pointer_files(workspace), common / "refs/goald"]
+    for folder in (common, *_submodule_git_dirs(git_dir)):
+        readonly += (folder / "hooks", folder / "config")
+    if git_dir == common:
+        readonly.append(common / "worktrees")
+    return tuple(filter(Path.exists, writable)), tuple(filter(Path.exists, readonly))
+
+
+def _submodule_git_dirs(git_dir: Path) -> list[Path]:
+    found = []
+    for folder, children, files in os.walk(git_dir / "modules"):
+        if "HEAD" in files:
+            found.append(Path(folder))
+            children[:] = [child for child in children if child == "modules"]
+    return found[:_BINDS_MAX]
+
+
+def _pointer_files(workspace: Path) -> list[Path]:
+    git_dir = git_dir_of(workspace)
+    files = [git_dir / name for name in ("commondir", "gitdir", "config.worktree")]
+    files.append(common_dir_of(git_dir) / "objects/info/alternates")
+    return files if (workspace / ".git").is_dir() else [workspace / ".git", *files]
+
+
+def git_pointers(workspace: Path) -> dict[str, str | None]:
+    """The files that tell git where its settings and objects are, with their content."""
+    return {str(file): _content(file) for file in _pointer_files(workspace)}
+
+
+def restore_git_pointers(workspace: Path, before: Mapping[str, str | None]) -> list[str]:
+    undone = []
+    for name, content in before.items():
+        file = Path(name)
+        if content == _NOT_A_FILE or _content(file) == content or not file.parent.is_dir():
+            continue
+        shown = os.path.relpath(file, workspace)
+        if file.is_dir() and not file.is_symlink():  # It may hold commits, so it is set aside and not deleted.
+            shutil.move(file, f"{file}.set-aside-{os.urandom(4).hex()}")
+        if content is None:
+            file.unlink(missing_ok=True)
+            undone.append(f"removed {shown}, which redirects git")
+        else:
+            replace_file(file, content.encode("latin-1"), mode=0o644)
+            undone.append(f"put back {shown}, which tells git where its files are")
+    return undone
+
+
+def _content(file: Path) -> str | None:
+    try:
+        return read_untrusted(file, _POINTER_BYTES_MAX).decode("latin-1")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError):
+        return _NOT_A_FILE

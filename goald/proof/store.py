@@ -1,0 +1,152 @@
+"""A project's trees, in a bare git store that no agent can reach."""
+
+import os
+import re
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from goald.files import replace_file
+from goald.proof.git import Git, common_dir_of, split_paths
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+LINK_MODE = 0o120000
+
+_CONFIG = b"""[core]
+repositoryformatversion = 0
+bare = true
+quotePath = false
+fsync = objects
+fsyncMethod = batch
+looseCompression = 1
+protectNTFS = false
+[pack]
+compression = 1
+[gc]
+auto = 0
+"""
+# A tree's own attributes could otherwise hide a change of bytes, or pass text off as binary.
+_ATTRIBUTES = b"* -text -filter -ident -working-tree-encoding !eol !diff\n"
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "goald"), ("EMAIL", "goald@localhost"))
+}
+_creating = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: int
+    blob: str
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def verb(self) -> str:
+        return "added" if self.before is None else "deleted" if self.after is None else "changed"
+
+
+class Store:
+    def __init__(self, git_dir: Path) -> None:
+        self.git_dir = git_dir.absolute()
+
+    def git(self, work_tree: Path | None = None, **env: str) -> Git:
+        if not (self.git_dir / "HEAD").exists():
+            self._create()
+        return Git(self.git_dir, work_tree, env)
+
+    def _create(self) -> None:
+        with _creating:
+            self.git_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in ("objects/pack", "refs/kept", "info"):
+                (self.git_dir / folder).mkdir(parents=True, exist_ok=True)
+            files = {"config": _CONFIG, "info/attributes": _ATTRIBUTES, "HEAD": b"ref: refs/heads/none\n"}
+            for name, content in files.items():
+                replace_file(self.git_dir / name, content, durable=True)
+
+    def keep(self, name: str, tree: str) -> None:
+        """Objects are flushed as they are written, so only the ref is left to do, and that needs no process."""
+        ref = self.git().git_dir / "refs/kept" / quote(name, safe="").replace(".", "%2E").replace("~", "%7E")
+        content = f"{tree}\n".encode()
+        if not ref.exists() or ref.read_bytes() != content:
+            replace_file(ref, content, durable=True)
+
+    def has(self, tree: str) -> bool:
+        loose = self.git_dir / "objects" / tree[:2] / tree[2:]
+        return loose.exists() or self.git()("cat-file", "-t", tree, check=False) == b"tree\n"
+
+    def diff(self, before: str, after: str, *, bytes_max: int) -> bytes:
+        return self.patch(before, after, "--binary", bytes_max=bytes_max)
+
+    def patch(self, before: str, after: str, *options: str, paths: Iterable[str] = (), bytes_max: int) -> bytes:
+        git = self.git(GIT_LITERAL_PATHSPECS="1")
+        with git.start("diff-tree", "-r", "-p", "-M", *options, before, after, "--", *paths) as process:
+            patch = process.stdout.read(bytes_max) if process.stdout else b""
+            process.kill()
+        return patch
+
+    def diffstat(self, before: str, after: str) -> tuple[int, int, int]:
+        """Files changed, lines added and lines removed."""
+        summary = self.git()("diff-tree", "-r", "-M", "--shortstat", before, after) if before != after else b""
+        counts = {word: int(number) for number, word in re.findall(rb"(\d+) (file|insertion|deletion)", summary)}
+        return counts.get(b"file", 0), counts.get(b"insertion", 0), counts.get(b"deletion", 0)
+
+    def changes(self, before: str, after: str) -> list[Change]:
+        """A rename is a deletion and an addition, so that both names are seen."""
+        fields = split_paths(self.git()("diff-tree", "-r", "-z", before, after)) if before != after else []
+        found = []
+        for summary, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old, new, _ = summary[1:].split()
+            found.append(Change(path, _entry(old_mode, old), _entry(new_mode, new)))
+        return found
+
+    def paths(self, tree: str) -> list[str]:
+        return split_paths(self.git()("ls-tree", "-r", "-z", "--name-only", tree))
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        name = f"{tree}:{path}"
+        return self.objects([name]).get(name)
+
+    def objects(self, names: Iterable[str]) -> dict[str, bytes]:
+        """The content of each name that is a blob: an object id, or TREE:PATH."""
+        asked = [name for name in dict.fromkeys(names) if "\n" not in name and "\0" not in name]
+        if not asked:
+            return {}
+        output = self.git()("cat-file", "--batch", stdin=os.fsencode("".join(f"{name}\n" for name in asked)))
+        found, position = {}, 0
+        for name in asked:
+            start = output.index(b"\n", position) + 1
+            header = re.fullmatch(rb"[0-9a-f]+ (\w+) (\d+)\n", output[position:start])
+            position = start + int(header[2]) + 1 if header else start
+            if header and header[1] == b"blob":
+                found[name] = output[start : position - 1]
+        return found
+
+    def export(self, user_git_dir: Path, trees: Mapping[str, str], parent: str | None) -> None:
+        """Copies trees into the user's repository, as commits on `parent` under the given full ref names."""
+        objects = str(common_dir_of(user_git_dir) / "objects")
+        theirs = self.git(GIT_OBJECT_DIRECTORY=objects, **_IDENTITY)
+        base = theirs("rev-parse", "-q", "--verify", f"{parent}^{{tree}}", check=False) if parent else b""
+        wanted = "".join(f"{tree}\n" for tree in trees.values()).encode() + (b"^" + base if base else b"")
+        both = self.git(GIT_ALTERNATE_OBJECT_DIRECTORIES='"' + re.sub(r'(["\\])', r"\\\1", objects) + '"')
+        theirs(
+            "unpack-objects", "-q", stdin=both("pack-objects", "-q", "--revs", "--window=0", "--stdout", stdin=wanted)
+        )
+        parents = ("-p", parent) if parent and base else ()
+        updates = b"".join(
+            f"update {ref} ".encode() + theirs("commit-tree", *parents, "-m", ref.removeprefix("refs/"), tree)
+            for ref, tree in trees.items()
+        )
+        Git(user_git_dir, env=_IDENTITY)("update-ref", "--no-deref", "--stdin", stdin=updates)
+
+
+def _entry(mode: str, blob: str) -> Entry | None:
+    return Entry(int(mode, 8), blob) if int(mode, 8) else None
