@@ -1,0 +1,193 @@
+"""Codex."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from goald.domain.attempts import Usage
+from goald_adapters.agents import failures
+from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
+from goald_adapters.agents.events import CliError, Count, EventTranscript
+from goald_adapters.agents.places import Places, folder_from, state_folder
+from goald_adapters.agents.sessions import SessionFile
+from goald_adapters.seam import Launch, Request, Result, Transcript
+
+_NETWORK_WAITS_MAX = 4  # It would wait for ever.
+_RECONNECTING = re.compile(r"Reconnecting\.\.\. [^(]*\((.*)\)", re.S)
+_SHELL = re.compile(r"\S*sh -l?c (['\"]?)(.*)\1", re.S)
+
+
+class Codex(AgentCli):
+    name = program = "codex"
+    confines_itself = True
+    settings_folder = ".codex"
+    session_variables = ("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_THREAD_ID", "CODEX_SESSION_ID")
+
+    def invoke(self, request: Request) -> Launch:
+        argv = [self.program, "exec", "--json", "--skip-git-repo-check", *option("--model", request.model)]
+        settings = {"approval_policy": _toml("never")}
+        if request.role == "reviewer":
+            argv.append("--sandbox=read-only")
+            settings |= {
+                "projects": f'{{{_toml(str(request.workspace))}={{trust_level="untrusted"}}}}',
+                "project_doc_max_bytes": "0",
+                "skills.include_instructions": "false",
+                "features.hooks": "false",
+            }
+            argv.append("--ignore-rules")  # A rule can let a command out of the sandbox.
+        elif request.sandbox == "own":
+            argv += ("--sandbox=workspace-write", f"--add-dir={request.folder}")
+        else:
+            argv.append("--sandbox=danger-full-access")
+        if request.mcp_command:
+            server = {
+                "command": request.mcp_command[0],
+                "args": request.mcp_command[1:],
+                "env_vars": list(goald_variables(request)),
+                "default_tools_approval_mode": "approve",
+                "required": False,
+            }
+            settings |= {f"mcp_servers.{MCP_SERVER}.{key}": _toml(value) for key, value in server.items()}
+        return Launch(argv=(*argv, *(f"--config={key}={value}" for key, value in settings.items())))
+
+    def places(self, env: Mapping[str, str]) -> Places:
+        return state_folder(
+            _codex_home(env),
+            folders=("agents", "hooks", "plugins", "prompts", "rules", "skills", "shell_snapshots"),
+            files={
+                "config.toml": "",
+                "hooks.json": '{"hooks": {}}\n',
+                ".env": "",
+                "AGENTS.md": "",
+                "AGENTS.override.md": "",
+            },
+            patterns=("*.toml", "packages"),
+        )
+
+    def transcript(self, env: Mapping[str, str]) -> Transcript:
+        return CodexTranscript(env)
+
+
+def _codex_home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, "CODEX_HOME", ".codex")
+
+
+def _toml(value: object) -> str:
+    """For strings, booleans and lists, JSON is TOML, as long as it escapes no surrogate pair."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+class _Tokens(Struct):
+    input_tokens: Count = 0
+    cached_input_tokens: Count = 0
+    output_tokens: Count = 0
+
+    def as_usage(self) -> Usage:
+        fresh = max(0, self.input_tokens - self.cached_input_tokens)
+        return Usage(fresh, self.cached_input_tokens, self.output_tokens)
+
+
+class _Error(Struct):
+    message: str = ""
+
+
+class _Change(Struct):
+    path: str = ""
+
+
+class _Item(Struct):
+    type: str
+    status: str = ""
+    text: str = ""
+    command: str = ""
+    aggregated_output: str = ""
+    changes: list[_Change] = []
+    server: str = ""
+    tool: str = ""
+    error: _Error | None = None
+
+
+class _Event(Struct):
+    type: str
+    thread_id: Annotated[str, Meta(pattern=r"^[\w-]{1,64}$")] | None = None
+    message: str = ""
+    item: _Item | None = None
+    usage: _Tokens | None = None
+    error: _Error | None = None
+
+
+class _Totals(Struct):
+    total_token_usage: _Tokens
+
+
+class _TokenCount(Struct):
+    info: _Totals
+
+
+class _SessionEntry(Struct):
+    payload: _TokenCount
+
+
+class CodexTranscript(EventTranscript[_Event]):
+    program = Codex.program
+    event_type = _Event
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        self._session: SessionFile | None = None
+        self._network_waits = 0
+
+    def feed(self, lines: bytes) -> None:
+        super().feed(lines)
+        self._count_so_far()
+
+    def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
+        self._count_so_far()
+        return super().finish(exit_code, stderr_tail, now)
+
+    def take(self, event: _Event) -> None:
+        match event:
+            case _Event(type="thread.started", thread_id=str(thread_id)):
+                self._session = SessionFile(_codex_home(self.env) / "sessions", f"*/*/*/rollout-*-{thread_id}.jsonl")
+            case _Event(item=_Item() as item) if item.type != "error":  # An error item is only a warning.
+                self._network_waits = 0
+                self._take_item(item)
+            case _Event(type="error", message=message) if found := _RECONNECTING.fullmatch(message):
+                self._network_waits += "waiting for network" in message
+                in_vain = self._network_waits >= _NETWORK_WAITS_MAX or failures.kind_of(found[1]) == "login"
+                self.retrying(CliError(found[1]), in_vain=in_vain)
+            case _Event(type="error", message=message) | _Event(type="turn.failed", error=_Error(message=message)):
+                self.error = CliError(message)
+            case _Event(type="turn.completed", usage=_Tokens() as tokens):
+                self.usage, self._session = tokens.as_usage(), None
+                self.working("")
+
+    def _take_item(self, item: _Item) -> None:
+        match item.type:
+            case "agent_message":
+                self.said(item.text)
+                return
+            case "command_execution":
+                wrapped = _SHELL.fullmatch(item.command)
+                call = f"Shell: {wrapped[2] if wrapped else item.command}"
+            case "file_change":
+                call = f"Edit: {', '.join(change.path for change in item.changes)}"
+            case "mcp_tool_call":
+                call = f"{item.server}: {item.tool}"
+            case _:
+                call = item.text
+        self.working(call)
+        if item.aggregated_output.startswith("bwrap: "):
+            self.denied(f"{item.aggregated_output[:120]} ({call})")
+        elif item.status == "declined" or (item.error and "requires approval" in item.error.message):
+            self.denied(call)
+
+    def _count_so_far(self) -> None:
+        if self._session:
+            for entry in self._session.new_entries(_SessionEntry, containing=b'"total_token_usage"'):
+                self.usage = entry.payload.info.total_token_usage.as_usage()

@@ -1,0 +1,137 @@
+"""Gemini CLI."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from goald.domain.attempts import Usage
+from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
+from goald_adapters.agents.events import CliError, Count, EventTranscript, describe_call
+from goald_adapters.agents.places import Places, ensure_folder, folder_from
+from goald_adapters.seam import Launch, Request, Result, Transcript
+
+_HOME_VARIABLE = "GEMINI_CLI_HOME"
+_LOGINS = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "mcp-oauth-tokens.json")
+_STATE = ("tmp", "history", "projects.json")
+# Plan mode is no protection: the model may leave it.
+_REVIEWER_POLICY = f"""\
+[[rule]]
+toolName = "*"
+decision = "deny"
+priority = 998
+
+[[rule]]
+toolName = ["read_file", "read_many_files", "list_directory", "glob", "grep_search", "mcp_{MCP_SERVER}_*"]
+decision = "allow"
+priority = 999
+"""
+_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)} | {41: 401}
+
+
+class Gemini(AgentCli):
+    name = program = "gemini"
+    settings_folder = ".gemini"
+    session_variables = ("GEMINI_CLI", "GEMINI_CLI_IDE_SERVER_PORT", "GEMINI_CLI_IDE_WORKSPACE_PATH")
+
+    def invoke(self, request: Request) -> Launch:
+        home = _home_for_one_run(request)
+        argv = [self.program, "--output-format=stream-json", *option("--model", request.model)]
+        argv += [f"--include-directories={folder}" for folder in (*request.readable, request.folder)]
+        env = {_HOME_VARIABLE: str(home), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        if request.role == "reviewer":
+            policy = home / "reviewer.toml"
+            policy.write_text(_REVIEWER_POLICY)
+            argv += ("--approval-mode=default", f"--policy={policy}")
+        else:
+            argv.append("--approval-mode=yolo")
+        return Launch(argv=tuple(argv), env=env)
+
+    def places(self, env: Mapping[str, str]) -> Places:
+        root = _users_home(env) / ".gemini"
+        return Places(writable=tuple(root / name for name in _LOGINS), readonly=(root,))
+
+    def transcript(self, env: Mapping[str, str]) -> Transcript:
+        return GeminiTranscript(env)
+
+
+def _users_home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, _HOME_VARIABLE, "")
+
+
+def _home_for_one_run(request: Request) -> Path:
+    """A home of links to the user's settings. No flag takes an MCP server, but an extension placed here can."""
+    theirs = _users_home(request.env)
+    ours = Path(tempfile.mkdtemp(prefix="gemini-", dir=request.folder))
+    extensions = ensure_folder(ours / ".gemini/extensions")
+    for pattern in (".agents", ".env", ".gemini/*", ".gemini/extensions/*"):
+        for path in theirs.glob(pattern):
+            if path.name not in (*_STATE, "extensions", MCP_SERVER):
+                (ours / path.relative_to(theirs)).symlink_to(path)
+    if request.mcp_command:
+        server = {"command": request.mcp_command[0], "args": request.mcp_command[1:], "env": goald_variables(request)}
+        manifest = {"name": MCP_SERVER, "version": "1.0.0", "mcpServers": {MCP_SERVER: server}}
+        (ensure_folder(extensions / MCP_SERVER) / "gemini-extension.json").write_text(json.dumps(manifest))
+    return ours
+
+
+class _Stats(Struct, frozen=True):
+    total_tokens: Count = 0
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cached: Count = 0
+
+    def as_usage(self) -> Usage:
+        output = max(self.output_tokens, self.total_tokens - self.input_tokens)  # Only the total includes thinking.
+        return Usage(max(0, self.input_tokens - self.cached), self.cached, output)
+
+
+class _Error(Struct):
+    type: str = ""
+    message: str = ""
+
+
+class _Event(Struct):
+    type: str
+    role: str = ""
+    content: str = ""
+    tool_name: str = ""
+    parameters: object = None
+    error: _Error | None = None
+    stats: _Stats = _Stats()
+
+
+class GeminiTranscript(EventTranscript[_Event]):
+    program = Gemini.program
+    event_type = _Event
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        super().__init__(env)
+        self._speaking = False
+        self._call = ""
+
+    def take(self, event: _Event) -> None:
+        match event:
+            case _Event(type="message", role="assistant"):
+                self.said(self.final_message + event.content if self._speaking else event.content)
+                self._speaking = True
+            case _Event(type="tool_use"):
+                self._speaking = False
+                self._call = describe_call(event.tool_name, event.parameters)
+                self.working(self._call)
+            case _Event(type="tool_result", error=_Error(type="policy_violation" | "tool_not_registered")):
+                self.denied(self._call)
+            case _Event(type="result"):
+                self.usage = event.stats.as_usage()
+                if event.error and event.error.type != "FatalTurnLimitedError":
+                    self.error = CliError(event.error.message)
+                else:
+                    self.working("")
+
+    def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
+        if self.error:
+            self.error = CliError(self.error.message, _STATUS_BY_EXIT.get(exit_code))
+        return super().finish(exit_code, stderr_tail, now)

@@ -1,0 +1,43 @@
+"""Follows a CLI's own record of a session, for CLIs that print their token counts only if they reach the end."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+_READ_BYTES_MAX = 16 << 20
+
+Entry = TypeVar("Entry")
+
+
+class SessionFile:
+    def __init__(self, folder: Path, pattern: str) -> None:
+        self._folder = folder
+        self._pattern = pattern
+        self._path: Path | None = None
+        self._offset = 0
+
+    def new_entries(self, entry_type: type[Entry], containing: bytes) -> Iterator[Entry]:
+        for line in self._new_lines():
+            if containing in line:
+                with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
+                    yield msgspec.json.decode(line, type=entry_type)
+
+    def _new_lines(self) -> list[bytes]:
+        try:
+            self._path = self._path or next(self._folder.glob(self._pattern))
+            # The agent can replace the file, and opening a pipe would block.
+            descriptor = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                start = max(self._offset, os.fstat(descriptor).st_size - _READ_BYTES_MAX)
+                chunk = os.pread(descriptor, _READ_BYTES_MAX, start)
+            finally:
+                os.close(descriptor)
+        except (OSError, StopIteration):
+            return []
+        whole = chunk.rfind(b"\n") + 1
+        self._offset = start + whole
+        return chunk[:whole].splitlines()
