@@ -1,0 +1,22 @@
+"""Goal ids and titles."""
+
+import hashlib
+import re
+import unicodedata
+
+from goald.text import encodable
+
+ID_PATTERN = "[a-z0-9][a-z0-9-]{0,63}"
+TITLE_CHARS_MAX = 80
+GOAL_FILE = "goal.yaml"
+OWN_GOALS_FOLDER = ".goald/goals"
+GOALS_FOLDERS = (".opencode/goals", OWN_GOALS_FOLDER)
+
+
+def slug(words: str, chars_max: int = 48) -> str:
+    """An id made from any words. Words with no Latin letters or digits get one made from their hash."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", words[:1000].casefold()) if not unicodedata.combining(c))
+    joined = "-".join(re.findall("[a-z0-9]+", plain))
+    if len(joined) > chars_max:
+        joined = joined[: chars_max + 1].rpartition("-")[0] or joined[:chars_max]
+    return joined or "goal-" + hashlib.sha256(encodable(words).encode()).hexdigest()[:8]
