@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from goald.domain.attempts import Usage
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
-from goald_adapters.agents.places import Places, ensure_folder, folder_from, state_folder
+from goald_adapters.agents.places import Places, ensure_folder, folder_from, state_folder, within
 from goald_adapters.seam import Launch, Request, Transcript
 
 _RETRIES_MAX = 10  # Its own default, which the environment can lift.
@@ -45,10 +45,10 @@ class Claude(AgentCli):
             argv += option("--allowedTools", f"mcp__{MCP_SERVER}")
         return Launch(argv=tuple(argv), env=env)
 
-    def places(self, env: Mapping[str, str]) -> Places:
-        root = folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
+    def places(self, request: Request) -> Places:
+        root = folder_from(request.env, "CLAUDE_CONFIG_DIR", ".claude")
         if not (root / ".credentials.json").exists():
-            return Places(writable=(ensure_folder(root / "projects"),), readonly=(root,))
+            return Places(writable=within(root, [ensure_folder(ensure_folder(root) / "projects")]), readonly=(root,))
         # Renewing a login takes a lock in this folder and replaces a file there.
         return state_folder(
             root,

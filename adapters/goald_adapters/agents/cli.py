@@ -1,7 +1,7 @@
 """What the launches of the built-in agent CLIs have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from goald.errors import Refused
@@ -21,7 +21,7 @@ class AgentCli(Adapter):
     def invoke(self, request: Request) -> Launch: ...
 
     @abstractmethod
-    def places(self, env: Mapping[str, str]) -> Places:
+    def places(self, request: Request) -> Places:
         """Creates what a mount needs."""
 
     def launch(self, request: Request) -> Launch:
@@ -31,6 +31,8 @@ class AgentCli(Adapter):
         if request.role == "worker" and request.sandbox == "goald" and self.settings_folder:
             ensure_folder(request.workspace / self.settings_folder)
         launch = self.invoke(request)
+        if request.role == "reviewer":
+            launch = replace(launch, readonly=(*launch.readonly, request.workspace))
         return confine(replace(launch, argv=(*launch.argv, *request.extra_args)), request, [self])
 
 
@@ -41,7 +43,7 @@ def confine(launch: Launch, request: Request, clis: Iterable[AgentCli]) -> Launc
     for cli in clis:
         unset += [f"-u{name}" for name in cli.session_variables if name in request.env]
         if request.sandbox == "goald":
-            places += cli.places(request.env)
+            places += cli.places(request)
     argv = ("/usr/bin/env", *unset, *launch.argv) if unset else launch.argv
     return Launch(argv=argv, env=launch.env, writable=places.writable, readonly=places.readonly)
 

@@ -10,15 +10,17 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
+from goald.execution.sandbox import find_bwrap, supports
 from goald_adapters.agents import failures
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
-from goald_adapters.agents.events import CliError, Count, EventTranscript
+from goald_adapters.agents.events import CliError, Count
 from goald_adapters.agents.places import Places, folder_from, state_folder
-from goald_adapters.agents.sessions import SessionFile
+from goald_adapters.agents.sessions import SessionFile, SessionTranscript
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
 _NETWORK_WAITS_MAX = 4  # It would wait for ever.
 _RECONNECTING = re.compile(r"Reconnecting\.\.\. [^(]*\((.*)\)", re.S)
+_REJECTED = re.compile(r'exec_command failed: .*?Rejected\(\\"(.*)\\"\)')
 _SHELL = re.compile(r"\S*sh -l?c (['\"]?)(.*)\1", re.S)
 
 
@@ -31,19 +33,18 @@ class Codex(AgentCli):
     def invoke(self, request: Request) -> Launch:
         argv = [self.program, "exec", "--json", "--skip-git-repo-check", *option("--model", request.model)]
         settings = {"approval_policy": _toml("never")}
+        argv.append(f"--sandbox={_sandbox_mode(request)}")
         if request.role == "reviewer":
-            argv.append("--sandbox=read-only")
+            argv.append("--ignore-rules")  # A rule can let a command out of the sandbox.
             settings |= {
                 "projects": f'{{{_toml(str(request.workspace))}={{trust_level="untrusted"}}}}',
                 "project_doc_max_bytes": "0",
                 "skills.include_instructions": "false",
                 "features.hooks": "false",
+                "developer_instructions": _toml("You are a reviewer: the workspace is read-only."),
             }
-            argv.append("--ignore-rules")  # A rule can let a command out of the sandbox.
         elif request.sandbox == "own":
-            argv += ("--sandbox=workspace-write", f"--add-dir={request.folder}")
-        else:
-            argv.append("--sandbox=danger-full-access")
+            argv.append(f"--add-dir={request.folder}")
         if request.mcp_command:
             server = {
                 "command": request.mcp_command[0],
@@ -55,9 +56,9 @@ class Codex(AgentCli):
             settings |= {f"mcp_servers.{MCP_SERVER}.{key}": _toml(value) for key, value in server.items()}
         return Launch(argv=(*argv, *(f"--config={key}={value}" for key, value in settings.items())))
 
-    def places(self, env: Mapping[str, str]) -> Places:
+    def places(self, request: Request) -> Places:
         return state_folder(
-            _codex_home(env),
+            _codex_home(request.env),
             folders=("agents", "hooks", "plugins", "prompts", "rules", "skills", "shell_snapshots"),
             files={
                 "config.toml": "",
@@ -71,6 +72,15 @@ class Codex(AgentCli):
 
     def transcript(self, env: Mapping[str, str]) -> Transcript:
         return CodexTranscript(env)
+
+
+def _sandbox_mode(request: Request) -> str:
+    if request.role == "worker":
+        return "workspace-write" if request.sandbox == "own" else "danger-full-access"
+    # It reads files through its shell. Where its sandbox cannot start inside goald's, as for root, goald's must do.
+    bwrap = find_bwrap(request.env) if request.sandbox == "goald" else None
+    cannot_nest = bwrap and not supports(bwrap, bwrap, "--unshare-user", "--ro-bind", "/", "/")
+    return "danger-full-access" if cannot_nest else "read-only"
 
 
 def _codex_home(env: Mapping[str, str]) -> Path:
@@ -105,7 +115,6 @@ class _Item(Struct):
     status: str = ""
     text: str = ""
     command: str = ""
-    aggregated_output: str = ""
     changes: list[_Change] = []
     server: str = ""
     tool: str = ""
@@ -133,27 +142,23 @@ class _SessionEntry(Struct):
     payload: _TokenCount
 
 
-class CodexTranscript(EventTranscript[_Event]):
+class CodexTranscript(SessionTranscript[_Event]):
     program = Codex.program
     event_type = _Event
 
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__(env)
-        self._session: SessionFile | None = None
         self._network_waits = 0
 
-    def feed(self, lines: bytes) -> None:
-        super().feed(lines)
-        self._count_so_far()
-
     def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
-        self._count_so_far()
+        for command in _REJECTED.findall(stderr_tail):  # These get no event.
+            self.denied(f"Shell: {command}")
         return super().finish(exit_code, stderr_tail, now)
 
     def take(self, event: _Event) -> None:
         match event:
             case _Event(type="thread.started", thread_id=str(thread_id)):
-                self._session = SessionFile(_codex_home(self.env) / "sessions", f"*/*/*/rollout-*-{thread_id}.jsonl")
+                self.session = SessionFile(_codex_home(self.env) / "sessions", f"*/*/*/rollout-*-{thread_id}.jsonl")
             case _Event(item=_Item() as item) if item.type != "error":  # An error item is only a warning.
                 self._network_waits = 0
                 self._take_item(item)
@@ -164,7 +169,7 @@ class CodexTranscript(EventTranscript[_Event]):
             case _Event(type="error", message=message) | _Event(type="turn.failed", error=_Error(message=message)):
                 self.error = CliError(message)
             case _Event(type="turn.completed", usage=_Tokens() as tokens):
-                self.usage, self._session = tokens.as_usage(), None
+                self.usage, self.session = tokens.as_usage(), None
                 self.working("")
 
     def _take_item(self, item: _Item) -> None:
@@ -182,12 +187,9 @@ class CodexTranscript(EventTranscript[_Event]):
             case _:
                 call = item.text
         self.working(call)
-        if item.aggregated_output.startswith("bwrap: "):
-            self.denied(f"{item.aggregated_output[:120]} ({call})")
-        elif item.status == "declined" or (item.error and "requires approval" in item.error.message):
+        if item.status == "declined" or (item.error and "requires approval" in item.error.message):
             self.denied(call)
 
-    def _count_so_far(self) -> None:
-        if self._session:
-            for entry in self._session.new_entries(_SessionEntry, containing=b'"total_token_usage"'):
-                self.usage = entry.payload.info.total_token_usage.as_usage()
+    def count_from(self, session: SessionFile) -> None:
+        for entry in session.new_entries(_SessionEntry, containing=b'"total_token_usage"'):
+            self.usage = entry.payload.info.total_token_usage.as_usage()

@@ -5,13 +5,16 @@ import tempfile
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
+from goald.text import encodable
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
-from goald_adapters.agents.events import CliError, Count, EventTranscript, describe_call
+from goald_adapters.agents.events import CliError, Count, describe_call
 from goald_adapters.agents.places import Places, ensure_folder, folder_from
+from goald_adapters.agents.sessions import SessionFile, SessionTranscript
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
 _HOME_VARIABLE = "GEMINI_CLI_HOME"
@@ -43,28 +46,29 @@ class Gemini(AgentCli):
         argv += [f"--include-directories={folder}" for folder in (*request.readable, request.folder)]
         env = {_HOME_VARIABLE: str(home), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
         if request.role == "reviewer":
-            policy = home / "reviewer.toml"
-            policy.write_text(_REVIEWER_POLICY)
-            argv += ("--approval-mode=default", f"--policy={policy}")
+            # It loads settings, hooks and skills from the folder that it starts in, and no flag stops that.
+            desk = _reviewers_desk(home, request.workspace)
+            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(desk), *argv, "--approval-mode=default"]
+            argv += (f"--policy={desk / 'policy.toml'}", f"--include-directories={request.workspace}")
         else:
             argv.append("--approval-mode=yolo")
         return Launch(argv=tuple(argv), env=env)
 
-    def places(self, env: Mapping[str, str]) -> Places:
-        root = _users_home(env) / ".gemini"
+    def places(self, request: Request) -> Places:
+        root = _gemini_home(request.env) / ".gemini"
         return Places(writable=tuple(root / name for name in _LOGINS), readonly=(root,))
 
     def transcript(self, env: Mapping[str, str]) -> Transcript:
         return GeminiTranscript(env)
 
 
-def _users_home(env: Mapping[str, str]) -> Path:
+def _gemini_home(env: Mapping[str, str]) -> Path:
     return folder_from(env, _HOME_VARIABLE, "")
 
 
 def _home_for_one_run(request: Request) -> Path:
     """A home of links to the user's settings. No flag takes an MCP server, but an extension placed here can."""
-    theirs = _users_home(request.env)
+    theirs = _gemini_home(request.env)
     ours = Path(tempfile.mkdtemp(prefix="gemini-", dir=request.folder))
     extensions = ensure_folder(ours / ".gemini/extensions")
     for pattern in (".agents", ".env", ".gemini/*", ".gemini/extensions/*"):
@@ -78,6 +82,16 @@ def _home_for_one_run(request: Request) -> Path:
     return ours
 
 
+def _reviewers_desk(home: Path, workspace: Path) -> Path:
+    desk = ensure_folder(home / "desk")
+    notes = f"{home.name}.md"  # The only name that counts as instructions, so the worker must not be able to guess it.
+    settings = {"context": {"fileName": notes}, "hooksConfig": {"enabled": False}, "skills": {"enabled": False}}
+    (ensure_folder(desk / ".gemini") / "settings.json").write_text(json.dumps(settings))
+    (desk / notes).write_text(encodable(f"The files to review are in {workspace}. Give tools absolute paths.\n"))
+    (desk / "policy.toml").write_text(_REVIEWER_POLICY)
+    return desk
+
+
 class _Stats(Struct, frozen=True):
     total_tokens: Count = 0
     input_tokens: Count = 0
@@ -89,6 +103,18 @@ class _Stats(Struct, frozen=True):
         return Usage(max(0, self.input_tokens - self.cached), self.cached, output)
 
 
+class _AnswerTokens(Struct):
+    total: Count = 0
+    input: Count = 0
+    output: Count = 0
+    cached: Count = 0
+
+
+class _SessionEntry(Struct):
+    id: str
+    tokens: _AnswerTokens
+
+
 class _Error(Struct):
     type: str = ""
     message: str = ""
@@ -96,6 +122,7 @@ class _Error(Struct):
 
 class _Event(Struct):
     type: str
+    session_id: Annotated[str, Meta(pattern=r"^[\w-]{8,64}$")] | None = None
     role: str = ""
     content: str = ""
     tool_name: str = ""
@@ -104,7 +131,7 @@ class _Event(Struct):
     stats: _Stats = _Stats()
 
 
-class GeminiTranscript(EventTranscript[_Event]):
+class GeminiTranscript(SessionTranscript[_Event]):
     program = Gemini.program
     event_type = _Event
 
@@ -112,9 +139,12 @@ class GeminiTranscript(EventTranscript[_Event]):
         super().__init__(env)
         self._speaking = False
         self._call = ""
+        self._counted_id = ""
 
     def take(self, event: _Event) -> None:
         match event:
+            case _Event(type="init", session_id=str(session_id)):
+                self.session = SessionFile(_gemini_home(self.env), f".gemini/tmp/*/chats/*-{session_id[:8]}.jsonl")
             case _Event(type="message", role="assistant"):
                 self.said(self.final_message + event.content if self._speaking else event.content)
                 self._speaking = True
@@ -125,7 +155,7 @@ class GeminiTranscript(EventTranscript[_Event]):
             case _Event(type="tool_result", error=_Error(type="policy_violation" | "tool_not_registered")):
                 self.denied(self._call)
             case _Event(type="result"):
-                self.usage = event.stats.as_usage()
+                self.usage, self.session = event.stats.as_usage(), None
                 if event.error and event.error.type != "FatalTurnLimitedError":
                     self.error = CliError(event.error.message)
                 else:
@@ -135,3 +165,9 @@ class GeminiTranscript(EventTranscript[_Event]):
         if self.error:
             self.error = CliError(self.error.message, _STATUS_BY_EXIT.get(exit_code))
         return super().finish(exit_code, stderr_tail, now)
+
+    def count_from(self, session: SessionFile) -> None:
+        for entry in session.new_entries(_SessionEntry, containing=b'"tokens"'):
+            if entry.id != self._counted_id:  # An answer is written again whenever one of its tool calls moves on.
+                self._counted_id, tokens = entry.id, entry.tokens
+                self.usage += _Stats(tokens.total, tokens.input, tokens.output, tokens.cached).as_usage()

@@ -12,13 +12,15 @@ from goald.domain.attempts import Usage
 from goald.errors import Refused
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
-from goald_adapters.agents.places import Places, ensure_folder, folder_from
+from goald_adapters.agents.places import Places, ensure_file, ensure_folder, folder_from, home, within
 from goald_adapters.seam import Launch, Request, Transcript
 
 _INLINE_SETTINGS = "OPENCODE_CONFIG_CONTENT"
 _RETRY_PLUGIN = Path(__file__).with_name("opencode_retries.js")
 _REVIEWER = "goald-reviewer"
 _RETRIES_MAX = 10
+# It writes this to each folder of settings that has none, and stops if that folder is read-only.
+_GITIGNORE = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
 
 
 class OpenCode(AgentCli):
@@ -45,14 +47,20 @@ class OpenCode(AgentCli):
         env[_INLINE_SETTINGS] = json.dumps(_merged(_inline_settings(request.env), settings))
         return Launch(argv=tuple(argv), env=env, readonly=(_RETRY_PLUGIN,))
 
-    def places(self, env: Mapping[str, str]) -> Places:
+    def places(self, request: Request) -> Places:
+        env = request.env
         defaults = {"DATA": ".local/share", "STATE": ".local/state", "CACHE": ".cache", "CONFIG": ".config"}
         data, state, cache, settings = (
             ensure_folder(folder_from(env, f"XDG_{kind}_HOME", default) / "opencode")
             for kind, default in defaults.items()
         )
+        elsewhere = folder_from(env, "OPENCODE_CONFIG_DIR", ".opencode")
+        in_workspace = within(request.workspace, [request.workspace / ".opencode"])
+        for folder in (settings, home(env) / ".opencode", elsewhere, *in_workspace):
+            ensure_file(folder / ".gitignore", _GITIGNORE)
+        # The sandbox leaves every cache writable, and this one holds plugins.
         programs = [path for pattern in ("packages/*", "node_modules", "bin/*") for path in cache.glob(pattern)]
-        return Places(writable=(data, state, cache), readonly=(settings, *programs))
+        return Places(writable=(data, state), readonly=(settings, *within(cache.parent, programs)))
 
     def transcript(self, env: Mapping[str, str]) -> Transcript:
         return OpenCodeTranscript(env)

@@ -40,6 +40,18 @@ def ensure_folder(path: Path) -> Path:
     return path
 
 
+def ensure_file(path: Path, content: str) -> Path:
+    with contextlib.suppress(OSError), path.open("x") as file:
+        file.write(content)
+    return path
+
+
+def within(root: Path, paths: Iterable[Path]) -> tuple[Path, ...]:
+    """Those that exist and lead nowhere else. An agent's link would otherwise get any path mounted for it."""
+    real_root = os.path.realpath(root)
+    return tuple(path for path in paths if os.path.exists(path) and path.resolve().is_relative_to(real_root))
+
+
 def state_folder(root: Path, *, folders: Iterable[str], files: Mapping[str, str], patterns: Iterable[str]) -> Places:
     """A writable folder that also holds settings.
 
@@ -48,13 +60,10 @@ def state_folder(root: Path, *, folders: Iterable[str], files: Mapping[str, str]
     """
     ensure_folder(root)
     guarded = [ensure_folder(root / name) for name in folders]
-    for name, neutral in files.items():
-        with contextlib.suppress(OSError), (root / name).open("x") as file:
-            file.write(neutral)
-        guarded.append(root / name)
+    guarded += [ensure_file(root / name, neutral) for name, neutral in files.items()]
     guarded += [path for pattern in (*patterns, *_SCRIPTS) for path in root.glob(pattern)]
-    return Places((root,), tuple(dict.fromkeys(guarded)))
+    return Places((root,), within(root, dict.fromkeys(guarded)))
 
 
 def workspace_settings(workspace: Path) -> Places:
-    return Places(readonly=tuple(path for name in _WORKSPACE_SETTINGS if (path := workspace / name).exists()))
+    return Places(readonly=within(workspace, (workspace / name for name in _WORKSPACE_SETTINGS)))

@@ -28,7 +28,7 @@ _CLOCK = re.compile(
 
 
 def reset_time(message: str, env: Mapping[str, str], now: datetime) -> datetime | None:
-    """None if the message gives no time that can be read and is still to come."""
+    """None if the message gives no time that can be read and believed."""
     try:
         return if_plausible(_read(message, env, now), now)
     except (ValueError, LookupError, OSError, OverflowError):  # No such date, time or zone.
@@ -36,7 +36,7 @@ def reset_time(message: str, env: Mapping[str, str], now: datetime) -> datetime 
 
 
 def if_plausible(moment: datetime | None, now: datetime) -> datetime | None:
-    return moment.astimezone(UTC) if moment and now < moment <= now + _WAIT_MAX else None
+    return moment.astimezone(UTC) if moment and now - _JUST_PASSED < moment <= now + _WAIT_MAX else None
 
 
 def _read(message: str, env: Mapping[str, str], now: datetime) -> datetime | None:

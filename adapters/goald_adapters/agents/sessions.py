@@ -2,11 +2,16 @@
 
 import contextlib
 import os
+from abc import abstractmethod
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+
+from goald_adapters.agents.events import Event, EventTranscript
+from goald_adapters.seam import Result
 
 _READ_BYTES_MAX = 16 << 20
 
@@ -41,3 +46,19 @@ class SessionFile:
         whole = chunk.rfind(b"\n") + 1
         self._offset = start + whole
         return chunk[:whole].splitlines()
+
+
+class SessionTranscript(EventTranscript[Event]):
+    session: SessionFile | None = None  # From the session's first event until its totals are printed.
+
+    @abstractmethod
+    def count_from(self, session: SessionFile) -> None: ...
+
+    def feed(self, lines: bytes) -> None:
+        super().feed(lines)
+        if self.session:
+            self.count_from(self.session)
+
+    def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
+        self.feed(b"")
+        return super().finish(exit_code, stderr_tail, now)
