@@ -64,7 +64,7 @@ class AgentReader:
         agent = WaveAgent(
             id=outline.id,
             title=outline.title,
-            prompt="\n\n".join(filter(None, [*standing, "\n".join(line.text for line in prompt).strip()])),
+            prompt="\n\n".join(filter(None, [*standing, "\n".join(line.text.rstrip() for line in prompt).strip()])),
             role=role,
             stages=stages,
             infra="infra" in specialities,
@@ -116,7 +116,7 @@ class AgentReader:
 
     def _require_owned(self, outline: AgentOutline, paths: dict[str, int], owned: Collection[str]) -> None:
         for path, line in paths.items():
-            if owned and not plan.covers(owned, path):
+            if not plan.covers(owned, path):
                 fix = "Add it to the agent's file ownership, or move it to the agent that owns it."
                 self.report.error(line, f"{quoted(path)} is outside what agent {outline.id} owns", fix)
 

@@ -45,6 +45,10 @@ def load(path: Path, project: Path | None, lane: str | None) -> LoadedWave:
 
 
 def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts, report: Report) -> WavePlan | None:
+    if (escape := text.find("\x1b")) >= 0:
+        fix = "Remove them, or save the text again without colour."
+        report.error(text.count("\n", 0, escape) + 1, "the file holds terminal escape codes", fix)
+        return None
     settings = Settings(report)
     written_front, body = split_front_matter(text, report)
     front = written_front or FrontMatter()

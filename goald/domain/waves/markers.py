@@ -179,7 +179,12 @@ _TAG = re.compile(r"\[((?:wave[-_][a-z_-]{1,20})|(?:infra|deploy)[-_]status)\](?
 _LIST_PREFIX = re.compile(r"(?:[-*+\u2022]|\d{1,3}[.)]|#{1,6})\s+")
 _KEY = re.compile(r"(?<!\S)([a-z][a-z_-]{0,30}) ?=", re.I | re.A)
 _FIRST_WORD = re.compile(r"[\s*`]*([\w-]*)[*`]*(.*)", re.S)
-_HEDGE = re.compile(r"\s*(?:[|/?]|,? ?(?:or|if|only|unless|when|once|is|was|would|will|cannot|means|requires)\b)", re.I)
+_HEDGE = re.compile(
+    r" ?[|/?]|,? (?:or|if|only|unless|when|once|is|was|would|will|cannot|means|requires|(?-i:CONCERNS|BLOCKED|FAIL))\b",
+    re.I,
+)
+_WRAPPED_TAG = re.compile(r"^(`|\*\*)(\[[\w-]+\]:?)\1")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _PLACEHOLDER = re.compile(r"<[^<>]*>")
 _FENCE = re.compile(r"(`{3,}+)[^`]*|(~{3,}+).*")
 _OUTPUT_OPENING = re.compile(r"<!--|<(pre|code|blockquote|output|stdout|stderr|(?:tool|function)[\w-]{0,30})[ >]")
@@ -252,8 +257,9 @@ def _shape(annotation: object) -> str:
 
 
 def _lines(text: str) -> list[str]:
+    plain = _COLOUR.sub("", encodable(text)).lstrip("\ufeff")
     # Not splitlines(): a separator inside a JSON string of tool output must not start a line.
-    return [" ".join(line.split()) for line in encodable(text).lstrip("\ufeff").split("\n")]
+    return [" ".join(line.split()) for line in plain.split("\n")]
 
 
 def _echoed(lines: list[str], prompt: list[str]) -> list[bool]:
@@ -295,8 +301,8 @@ def _unlisted(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    """The line without a list prefix, and without emphasis or backticks around the whole of it."""
-    text = _unlisted(text)
+    """The line without a list prefix, and without emphasis or backticks around its tag or the whole of it."""
+    text = _WRAPPED_TAG.sub(r"\2", _unlisted(text))
     for wrap in ("**", "`"):
         if text.startswith(wrap) and text.removesuffix(".").endswith(wrap) and text.count(wrap) == 2:
             text = text.removesuffix(".")[len(wrap) : -len(wrap)].strip()
