@@ -10,6 +10,7 @@ from goald.contracts.fields import validated
 from goald.contracts.goal_v1_rules import check_rules
 from goald.contracts.names import GOAL_FILE
 from goald.contracts.problems import Report, quoted
+from goald.contracts.protected_work import warn_of_protected_work
 from goald.contracts.yaml_reader import Location, Mapping, Scalar, line_of, read_yaml
 from goald.domain import contract as domain
 from goald.files import read_untrusted
@@ -30,7 +31,11 @@ def read_goal_v1(text: str, path: Path, project: Path | None, report: Report) ->
     check_rules(root, report)
     _check_folder(root, path, report)
     holdouts = _holdouts(root, path, project, report)
-    return _contract(goal, holdouts, _autonomy(goal.autonomy, root, report)) if goal else None
+    if goal is None:
+        return None
+    contract = _contract(goal, holdouts, _autonomy(goal.autonomy, root, report))
+    warn_of_protected_work(contract, project, report, lambda index: line_of(root, ("protect", index)))
+    return contract
 
 
 def _is_prose(location: Location) -> bool:

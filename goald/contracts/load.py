@@ -11,6 +11,7 @@ import msgspec
 
 from goald.contracts.names import GOAL_FILE, GOALS_FOLDERS, ID_PATTERN
 from goald.contracts.problems import FILE_BYTES_MAX, Problem, Report, normalized, read_exact
+from goald.contracts.protected_work import warn_of_protected_work
 from goald.domain.contract import Contract
 from goald.errors import Invalid
 from goald.files import read_untrusted
@@ -37,15 +38,59 @@ def load_text(text: str, path: Path, project: Path | None = None) -> Loaded:
     text = encodable(text)
     content, clean = text.encode(), normalized(text)
     report = Report(encodable(str(path)))
-    contract = None
+    contract: Contract | None = None
+    uncheckable: tuple[str, ...] = ()
+    file_format: Format = "goal/v1"
     if len(content) > FILE_BYTES_MAX:
         report.error(None, f"the text is larger than the limit of 1 MiB ({FILE_BYTES_MAX:,} bytes)", "Shorten it.")
+    elif "\0" in text:
+        report.error(clean.count("\n", 0, clean.index("\0")) + 1, "the text has a zero byte", "Save it as UTF-8.")
+    elif detected := _detect(clean, path):
+        file_format = detected
+        contract, uncheckable = _read(file_format, clean, path, project, report)
     else:
+        fix = "goald reads goal/v1 YAML, goal-lock sheets, goal-on briefs and prd.json; `goalctl new` writes a goal."
+        report.error(1, "the file is in no format that goald knows" if clean.strip() else "the file is empty", fix)
+    lock = hashlib.sha256(content).hexdigest()
+    return Loaded(None if report.failed else contract, report.problems, file_format, text, lock, uncheckable)
+
+
+def _detect(text: str, path: Path) -> Format | None:
+    """The content decides, and the name only where the content does not."""
+
+    def has(pattern: str) -> bool:
+        return bool(re.search(pattern, text, re.IGNORECASE | re.MULTILINE))
+
+    suffix = path.suffix.lower()
+    if re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text) or suffix == ".json":
+        return "goal/v1" if has(r'"schema"\s{0,9}:\s{0,9}"goal/') else "prd"
+    is_yaml = suffix in (".yaml", ".yml")
+    if has(r"^ {0,8}(schema *: *[\"']?goal/|criteria *:)") and (is_yaml or not has(r"^## ") or has(r"^criteria:")):
+        return "goal/v1"
+    heading = r"^[#*_\d.) \t\u00a0]{0,16}"
+    if has(heading + r"(done[ _\u00a0-]evidence|goal[ \u00a0](input sheet|\(quick\)))"):
+        return "goal-lock"
+    if has(r"^(turn_budget|turns_used|route) *:") or (has(heading + r"task\b") and has(heading + r"outcomes?[*_: ]*$")):
+        return "goal-on"
+    return "goal/v1" if is_yaml or (has(r"^(id|title|outcome|intent) *:") and not has(r"^#+ ")) else None
+
+
+def _read(
+    file_format: Format, text: str, path: Path, project: Path | None, report: Report
+) -> tuple[Contract | None, tuple[str, ...]]:
+    # Imported here, so that only goal/v1 pays for pydantic and only the others for their own readers.
+    if file_format == "goal/v1":
         from goald.contracts.goal_v1 import read_goal_v1
 
-        contract = read_goal_v1(clean, path, project, report)
-    lock = hashlib.sha256(content).hexdigest()
-    return Loaded(None if report.failed else contract, report.problems, "goal/v1", text, lock)
+        return read_goal_v1(text, path, project, report), ()
+    from goald.contracts import goal_lock, goal_on, imported, prd
+
+    read = {"goal-lock": goal_lock.read_goal_lock, "goal-on": goal_on.read_goal_on, "prd": prd.read_prd}[file_format]
+    importer = imported.Importer(project, report)
+    contract = read(text, importer)
+    if contract:
+        warn_of_protected_work(contract, project, report, lambda _: None)
+    return contract, tuple(dict.fromkeys(importer.uncheckable))
 
 
 def require(loaded: Loaded) -> Contract:

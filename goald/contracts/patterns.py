@@ -7,6 +7,8 @@ import regex
 PATTERN_CHARS_MAX = 4000
 REPEATS_MAX = 10_000
 _PROBE_SECONDS = 0.25  # A sound pattern needs microseconds for a probe.
+# Checks reword these before they compile a pattern. Here, any one character can stand in for them.
+_JAVASCRIPT_ONLY = regex.compile(r"\\k<\w+>|\\u\{[0-9a-fA-F]+\}|\[\^\](?![^\[]*\])|(?P<other>\\.)")
 _TOKEN = regex.compile(
     r"(?P<open>\((?:\?(?:[:=!>|]|<[=!]|P?<\w+>|[a-zA-Z-]+:))?)|(?P<close>\))"
     r"|(?P<repeat>(?:[*+?]|\{(?P<least>\d*)(?P<open_ended>,(?=\}))?(?:,\d+)?\})(?P<possessive>\+)?\??)"
@@ -19,7 +21,6 @@ _TOKEN = regex.compile(
 class _Part:
     size: int = 1  # With counted repeats written out, as the compiler does.
     is_group: bool = False
-    is_atomic: bool = False
     is_endless: bool = False  # It is nothing but something repeated without a bound.
 
 
@@ -27,6 +28,7 @@ def pattern_fault(pattern: str) -> tuple[str, str] | None:
     """What is wrong with the pattern and how to fix it, or None."""
     if len(pattern) > PATTERN_CHARS_MAX:
         return f"is longer than the limit of {PATTERN_CHARS_MAX:,} characters", "Split it over several criteria."
+    pattern = _JAVASCRIPT_ONLY.sub(lambda found: found[0] if found["other"] else ".", pattern)
     size, nests_repeats, repeats_group = _shape(pattern)
     if size > REPEATS_MAX:
         return f"is a runaway pattern: its counts multiply past the limit of {REPEATS_MAX:,}", "Use smaller counts."
@@ -53,7 +55,7 @@ def _shape(pattern: str) -> tuple[int, bool, bool]:
         elif token["close"] and len(groups) > 1:
             is_atomic = groups.pop()[0] == "(?>"
             is_endless = len(parts) == 1 and parts[0].is_endless and not is_atomic
-            groups[-1][1].append(_Part(sum(part.size for part in parts) or 1, True, is_atomic, is_endless))
+            groups[-1][1].append(_Part(sum(part.size for part in parts) or 1, True, is_endless))
         elif token["repeat"] and parts:
             unbounded = (token[0][0] in "*+" or bool(token["open_ended"])) and not token["possessive"]
             nests_repeats |= unbounded and parts[-1].is_endless
