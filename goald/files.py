@@ -1,6 +1,7 @@
 """File operations that the daemon needs to be atomic, durable or safe from an agent's tricks."""
 
 import os
+import shutil
 import stat
 import tempfile
 from pathlib import Path
@@ -30,6 +31,16 @@ def replace_file(path: Path, content: bytes, *, durable: bool = False, mode: int
         raise
     if durable:
         sync_folder(path.parent)
+
+
+def remove_folder(folder: Path) -> None:
+    """Also where a tool has left read-only folders inside, as Go does."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def read_untrusted(path: Path, bytes_max: int) -> bytes:

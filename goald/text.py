@@ -10,9 +10,9 @@ def inert(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_VISIBLE)
 
 
-def encodable(text: str) -> str:
+def encodable(text: str, encoding: str = "utf-8") -> str:
     """Spell out lone surrogates, which undecodable file names and arguments leave behind."""
-    return text.encode(errors="backslashreplace").decode()
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def clip(text: str, chars_max: int) -> str:
@@ -29,3 +29,11 @@ def one_line(text: str, chars_max: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def did_you_mean(typed: str, known: list[str]) -> str:
+    """A sentence with a space after it, or nothing."""
+    import difflib  # Only errors pay for it.
+
+    close = difflib.get_close_matches(typed[:200], known, n=1)
+    return f"Did you mean {close[0]}? " if close else ""

@@ -44,7 +44,7 @@ def _above_zero(value: float, text: str) -> float:
 
 def format_duration(seconds: float) -> str:
     if seconds < 10:
-        return f"{round(max(seconds, 0), 1):g}s"
+        return f"{round(max(seconds, 0), 2 if seconds < 1 else 1):g}s"
     parts: list[str] = []
     rest = round(seconds)
     for unit, size in _SECONDS.items():

@@ -1,9 +1,12 @@
 """What an agent's process leaves behind, whichever CLI it was. Stored in the log."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from goald.domain.contract import Record
+
+Ending = Literal["exited", "timeout", "silent", "overflow", "stopped", "lost"]
+BACKOFF_S_MAX = 1800
 
 
 class Usage(Record, frozen=True):
@@ -38,9 +41,17 @@ class Failure(Record, frozen=True):
     resets_at: datetime | None = None
 
 
+def retry_at(failure: Failure, failures_in_a_row: int, now: datetime) -> datetime:
+    """The stated reset, or a back-off. A reset that has already passed must not cause a busy loop."""
+    first_s = 60 if failure.kind == "usage-limit" and failure.resets_at is None else 2
+    backoff = now + timedelta(seconds=min(first_s * 2 ** (failures_in_a_row - 1), BACKOFF_S_MAX))
+    return max(failure.resets_at or backoff, backoff)
+
+
 class Handoff(Record, frozen=True):
     status: Literal["active", "blocked", "complete"]
     summary: str = ""
     evidence: str = ""
     next_steps: str = ""
     blocker: str = ""
+    blocker_key: str = ""  # Tells one blocker from another where the wording varies.

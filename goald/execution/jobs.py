@@ -13,15 +13,14 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self, cast
+from typing import Self, cast
 
+from goald.domain.attempts import Ending
 from goald.execution.sandbox import Sandbox
-
-Ending = Literal["exited", "timeout", "silent", "overflow", "stopped", "lost"]
 
 # Imported, not run by path, so that its compiled form is cached. Its folder goes last: it must shadow nothing.
 _KEEPER_BOOT = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
-_LOCK_DESCRIPTOR = 3
+LOCK_DESCRIPTOR = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +67,7 @@ class Keeper:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             actions: list[tuple[int | str, ...]] = [
                 (os.POSIX_SPAWN_DUP2, source, 0),
-                (os.POSIX_SPAWN_DUP2, lock, _LOCK_DESCRIPTOR),
+                (os.POSIX_SPAWN_DUP2, lock, LOCK_DESCRIPTOR),
                 (os.POSIX_SPAWN_OPEN, 1, str(folder / "keeper.log"), os.O_WRONLY | os.O_CREAT, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ]
@@ -137,9 +136,8 @@ class Abandoned(Exception):
 class Runner:
     """Runs jobs to their end, for code in a worker thread. Output files last until `close`."""
 
-    def __init__(self, folder: Path, keeper_pids: set[int] | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._keeper_pids = set() if keeper_pids is None else keeper_pids
         self._keepers: set[Keeper] = set()
         self._jobs_started = 0
         self._abandoned = False
@@ -152,11 +150,9 @@ class Runner:
             self._jobs_started += 1
             keeper = Keeper.start(job, self._folder / str(self._jobs_started))
             self._keepers.add(keeper)
-            self._keeper_pids.add(keeper.pid)
         keeper.wait()
         with self._lock:
             self._keepers.remove(keeper)
-            self._keeper_pids.remove(keeper.pid)
             keeper.close()
             if self._abandoned:
                 raise Abandoned

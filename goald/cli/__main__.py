@@ -1,0 +1,3 @@
+from goald.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""`daemon start`, `stop` and `status`."""
+
+import argparse
+import contextlib
+import os
+import select
+
+from goald.cli.output import print_json, show
+from goald.client import Client, Unreachable
+from goald.errors import GoaldError
+
+STOP_WAIT_S = 30
+
+
+def add_daemon_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("start", "stop", "status"), help="a stop leaves running rounds running")
+
+
+def daemon(args: argparse.Namespace) -> int:
+    client = Client(autostart=args.action == "start")
+    try:
+        state = client.call("daemon.status")
+    except Unreachable:
+        if args.action == "start":
+            raise
+        state = None
+    if state and args.action == "stop":
+        stop(client, state["pid"])
+        state = None
+    if args.json:
+        print_json(state or {"running": False, "pid": None, "socket": None, "home": client.home})
+    elif state:
+        show(
+            f"goald {state['version']} is running as process {state['pid']}, with {state['events']:,} events on record."
+        )
+        show(f"Its state is in {state['home']}")
+        if state["set_aside"]:
+            show(f"At its start it set aside a write that a crash had cut short: {state['set_aside']}")
+    else:
+        show("The daemon is not running. Any goalctl command starts it.")
+    return 3 if state is None and args.action == "status" else 0
+
+
+def stop(client: Client, pid: int) -> None:
+    """Returns once the process has gone."""
+    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
+        with contextlib.suppress(Unreachable):
+            client.call("daemon.stop")
+        if not select.select([process], [], [], STOP_WAIT_S)[0]:
+            raise GoaldError(
+                "still-running", f"The daemon has not stopped after {STOP_WAIT_S} s.", f"Run kill -9 {pid}"
+            )

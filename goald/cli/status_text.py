@@ -1,0 +1,110 @@
+"""A status, for a person to read: what needs them and what failed come first."""
+
+from __future__ import annotations
+
+from goald.cli.output import indented, show, styled
+from goald.text import count, one_line
+from goald.units import format_duration, format_tokens
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+    View = Mapping[str, Any]
+
+
+def seconds_until(time: str) -> float:
+    from datetime import UTC, datetime
+
+    return (datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds()
+
+
+def local_time(time: str, pattern: str = "%a %H:%M:%S") -> str:
+    from datetime import datetime
+
+    return datetime.fromisoformat(time).astimezone().strftime(pattern)
+
+
+def spend_text(view: View) -> str:
+    wall_s = view["wall_s"] - (seconds_until(view["working_since"]) if view["working_since"] else 0)
+    parts = [count(view["rounds"], "round"), format_duration(wall_s)]
+    parts += [f"{format_tokens(view['tokens'])} tokens"] if view["tokens"] else []
+    return ", ".join([*parts, f"${view['cost_usd']:.2f}"] if view["cost_usd"] else parts)
+
+
+def limits_text(budget: View) -> str:
+    parts = [count(budget["rounds"], "round") if budget["rounds"] else "200 rounds (the backstop)"]
+    parts += [format_duration(budget["wall_s"])] if budget["wall_s"] else []
+    parts += [f"{format_tokens(budget['tokens'])} tokens"] if budget["tokens"] else []
+    return ", ".join([*parts, f"${budget['cost_usd']:.2f}"] if budget["cost_usd"] else parts)
+
+
+def status_text(view: View) -> str:
+    return f"{view['status']} ({view['reason']})" if view["reason"] else str(view["status"])
+
+
+def show_table(views: Sequence[View], with_project: bool = False) -> None:
+    rows = [(view["id"], status_text(view), view["progress"], spend_text(view)) for view in views]
+    widths = [max(len(row[column]) for row in rows) + 2 for column in range(4)]
+    for view, row in zip(views, rows, strict=True):
+        name, status, progress, spend = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        project = styled(one_line(view["project"]), "dim") if with_project else ""
+        show(name, styled(status, view["status"]), progress, spend, project)
+
+
+def field(label: str, text: str) -> None:
+    show(styled(f"  {label:<10}", "dim"), text.replace("\n", "\n" + " " * 12))
+
+
+def show_status(view: View) -> None:
+    show(styled(view["id"], "bold"), "  ", styled(status_text(view), view["status"]))
+    field(view["kind"], one_line(view["title"]))
+    if view["detail"]:
+        field("why", view["detail"])
+    if view.get("until"):
+        field("until", f"{local_time(view['until'])}, in {format_duration(seconds_until(view['until']))}")
+    if view.get("activity"):
+        field("now", one_line(view["activity"]))
+    field("spent", spend_text(view))
+    if view["kind"] == "goal":
+        _show_goal(view)
+    for position, command in enumerate(view["next"]):
+        field("" if position else "next", command)
+
+
+def _show_goal(view: View) -> None:
+    if view["status"] != "done":
+        field("limits", limits_text(view["budget"]))
+    for position, criterion in enumerate(sorted(view["criteria"], key=lambda each: each["status"] == "pass")):
+        _show_criterion("" if position else "criteria", criterion)
+    if view["plan"]:
+        field("plan", f"{sum(step['done'] for step in view['plan'])} of {count(len(view['plan']), 'step')} done")
+    for finding in view["findings"]:
+        field("noticed" if finding["effect"] == "note" else "refused", one_line(finding["message"], 500))
+    for notice in view["notices"]:
+        field("noticed", one_line(notice, 500))
+    for decision in view["decisions"]:
+        if decision["text"] != view["detail"]:
+            field("needs you", f"{decision['id']}: {one_line(decision['text'])}")
+    if view["status"] == "done":
+        for label, lines in (("checked", view["checked"]), ("unchecked", view["not_checked"])):
+            if lines:
+                field(label, "\n".join(one_line(line, 300) for line in lines))
+    if stat := view["diffstat"]:
+        field("changed", f"{count(stat['files'], 'file')}, +{stat['added']} -{stat['removed']}")
+    for label, key in (("branch", "branch"), ("draft PR", "pull_request")):
+        if view[key]:
+            field(label, view[key])
+
+
+def _show_criterion(label: str, criterion: View) -> None:
+    remarks = [criterion["tests"]] if criterion["tests"] else []
+    if criterion["first"] not in ("unknown", criterion["status"]):
+        remarks.append(f"first run: {criterion['first']}")
+    remarks += ["waived"] if criterion["waived"] else [] if criterion["essential"] else ["not essential"]
+    text = one_line(criterion["statement"], 160) + (f" ({'; '.join(remarks)})" if remarks else "")
+    status = styled(f"{criterion['status']:<8}", criterion["status"])
+    show(styled(f"  {label:<10}", "dim"), status, f"{one_line(criterion['id'])} {text}")
+    if criterion["status"] == "fail" and criterion["detail"].strip():
+        show(styled(indented(criterion["detail"], " " * 14 + "| ", 6), "dim"))

@@ -1,0 +1,3 @@
+from goald.daemon.main import main
+
+main()

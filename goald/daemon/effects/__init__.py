@@ -1,0 +1,32 @@
+"""The work that each subject's state calls for. A new kind of subject adds its own here."""
+
+from functools import partial
+
+from goald.daemon.host import Host
+from goald.daemon.reconciler import Effects
+from goald.domain.base import Subject
+from goald.domain.goals.state import Goal
+
+
+def wanted(host: Host, subject: Subject) -> Effects:
+    if isinstance(subject, Goal):
+        return _for_goal(host, subject)
+    return {}
+
+
+def _for_goal(host: Host, goal: Goal) -> Effects:
+    # Imported here, so that a daemon with nothing to run answers sooner and stays smaller.
+    effects = {}
+    for attempt in filter(None, (goal.attempt, goal.resident)):
+        from goald.daemon.effects.rounds import run_attempt
+
+        effects[f"attempt {attempt.number}"] = partial(run_attempt, host, goal.stream, attempt)
+    if goal.verification:
+        from goald.daemon.effects.verification import run_verification
+
+        effects[f"check {goal.verification.number}"] = partial(run_verification, host, goal.stream, goal.verification)
+    elif goal.unpublished and goal.attempt is None and not goal.stop_requests:
+        from goald.daemon.effects.publishing import publish
+
+        effects[f"publish {goal.unpublished}"] = partial(publish, host, goal.stream, goal.unpublished)
+    return effects

@@ -1,0 +1,99 @@
+"""When a goal stops or ends: puts its work where the owner can get at it, and clears up what is no longer needed."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from goald.daemon.effects.redaction import Redactor
+from goald.daemon.effects.surroundings import store_of, tracker_of
+from goald.daemon.host import Host
+from goald.daemon.layout import Layout
+from goald.daemon.reconciler import in_thread
+from goald.domain.goals.events import WorkPublished
+from goald.domain.goals.state import Goal
+from goald.domain.lifecycle import FINAL
+from goald.errors import GoaldError
+from goald.execution import clones, pull_requests
+from goald.files import remove_folder, replace_file
+from goald.repos import find_repository
+
+
+async def publish(host: Host, stream: str, stop: int) -> None:
+    goal = host.goal(stream).copy()
+    published = await in_thread(lambda: _publish_once(host.layout, goal, stop))
+    await host.commits.insist(lambda transaction: transaction.record(stream, [published]))
+
+
+def _publish_once(layout: Layout, goal: Goal, stop: int) -> WorkPublished:
+    """The result is put on disk before anything is removed, so that a crash at any point loses and repeats nothing."""
+    memo = layout.jobs / goal.stream / f"published-{stop}.json"
+    try:
+        published = msgspec.json.decode(memo.read_bytes(), type=WorkPublished)
+    except FileNotFoundError:
+        env = layout.env(goal.stream) if layout.has_env(goal.stream) else {}
+        published = Redactor(env).record(_publish(layout, goal, stop, env))
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(memo, msgspec.json.encode(published), durable=True)
+    for leftover in memo.parent.glob("check-*"):
+        remove_folder(leftover)
+    if goal.status in FINAL:
+        if goal.options.isolated and (published.branch or goal.first is None):
+            remove_folder(Path(goal.workspace))
+        remove_folder(layout.private(goal.stream))
+    return published
+
+
+def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> WorkPublished:
+    published = WorkPublished(stop)
+    if goal.first is None:
+        return published
+    store, start, tree = store_of(layout, goal.project), goal.first.tree, goal.tree
+    try:
+        if goal.status != "done" or tree is None:
+            tree = tracker_of(layout, goal).snapshot()
+            store.keep(f"{goal.stream}/stopped-{stop}", tree)
+        published = replace(published, tree=tree, diffstat=store.diffstat(start, tree))
+        if goal.options.isolated:
+            published = _put_on_branch(layout, goal, published, env)
+        repository = find_repository(goal.project)
+        if repository and tree != start and (goal.status != "done" or not goal.options.isolated):
+            trees = {"start": start, "last": tree, "best": goal.best_tree or tree}
+            refs = {f"refs/goald/{goal.id}/{name}": tree for name, tree in trees.items()}
+            store.export(Path(repository.common_git_dir), refs, clones.head(Path(goal.project), env))
+        if goal.status == "done" and goal.options.draft_pr and published.branch:
+            url = pull_requests.open_draft(
+                Path(goal.project), published.branch, goal.contract.title, _summary(goal), env
+            )
+            published = replace(published, pull_request=url)
+            if goal.options.ship:
+                variables = {"GOALD_GOAL": goal.id, "GOALD_BRANCH": published.branch or "", "GOALD_PR": url}
+                pull_requests.ship(Path(goal.project), goal.options.ship, env | variables)
+    except (GoaldError, OSError) as error:
+        kept = f" The workspace is kept: {goal.workspace}" if goal.options.isolated and not published.branch else ""
+        return replace(published, notices=(f"Could not publish all of the work: {error}{kept}",))
+    return published
+
+
+def _put_on_branch(layout: Layout, goal: Goal, published: WorkPublished, env: dict[str, str]) -> WorkPublished:
+    if goal.first is None or published.tree is None:
+        raise AssertionError("there is no work to put on a branch")
+    project, earlier = Path(goal.project), goal.published
+    base = (layout.private(goal.stream) / "base").read_text()
+    paths = [change.path for change in store_of(layout, goal.project).changes(goal.first.tree, published.tree)]
+    commit = clones.commit_work(project, Path(goal.workspace), base, paths, _commit_message(goal), env)
+    wanted = (earlier.branch if earlier else None) or goal.options.branch or f"goal/{goal.id}"
+    branch, commit = clones.set_branch(project, wanted, commit, earlier.commit if earlier else None, env)
+    return replace(published, branch=branch, commit=commit)
+
+
+def _commit_message(goal: Goal) -> str:
+    prefix = "" if goal.status == "done" else "Unproved: "
+    return f"{prefix}{goal.contract.title}\n\n{_summary(goal)}\n"
+
+
+def _summary(goal: Goal) -> str:
+    if goal.status != "done":
+        return f"The goal {goal.id} is {goal.status}. goald has not proved this work."
+    lines = [f"- {criterion.id}: {criterion.statement}" for criterion in goal.contract.criteria if criterion.essential]
+    return "\n".join((f"goald proved the goal {goal.id} under the lock {goal.locked.lock[:12]}:", "", *lines))

@@ -1,0 +1,126 @@
+"""What the methods and the effects share."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from goald.daemon.commits import CommitLoop
+from goald.daemon.identity import Caller, identify
+from goald.daemon.layout import Layout
+from goald.daemon.rpc import CONNECTIONS_MAX, CONNECTIONS_PER_ATTEMPT_MAX, Connection, Dispatch
+from goald.domain.attempts import Usage
+from goald.domain.base import Event, World
+from goald.domain.goals.state import Goal
+from goald.errors import GoaldError
+from goald.home import SocketAddress
+from goald.journal.blobs import Blobs
+
+ANY_STREAM = "*"
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What running work is doing. It is shown, but is no part of the record."""
+
+    text: str = ""
+    usage: Usage | None = None
+
+
+class Host:
+    dispatch: Dispatch
+
+    def __init__(self, layout: Layout, commits: CommitLoop) -> None:
+        self.layout = layout
+        self.commits = commits
+        self.journal = commits.journal
+        self.blobs = Blobs(layout.blobs)
+        self.started_at = commits.clock()
+        self.socket_address = str(layout.socket)
+        self.activity: dict[str, Activity] = {}
+        self.stop_requested = asyncio.Event()
+        self._waiters: dict[str, set[asyncio.Future[None]]] = {}
+        commits.listeners.append(self._wake_for_events)
+
+    @property
+    def world(self) -> World:
+        """Subjects are replaced after a failed write, so look one up again after every await."""
+        return self.journal.world
+
+    def goal(self, stream: str) -> Goal:
+        return self.world.get(stream, Goal)
+
+    def now(self) -> datetime:
+        return self.commits.clock()
+
+    def show(self, stream: str, activity: Activity | None) -> None:
+        if activity == self.activity.get(stream):
+            return
+        if activity is None:
+            del self.activity[stream]
+        else:
+            self.activity[stream] = activity
+        self._wake(stream)
+
+    async def changed(self, streams: Sequence[str], timeout_s: float | None = None) -> None:
+        """Returns when one of these has new events or new activity, or when the time is up."""
+        waiter = asyncio.get_running_loop().create_future()
+        for stream in streams:
+            self._waiters.setdefault(stream, set()).add(waiter)
+        try:
+            await asyncio.wait([waiter], timeout=timeout_s)
+        finally:
+            for stream in streams:
+                self._waiters[stream].discard(waiter)
+                if not self._waiters[stream]:
+                    del self._waiters[stream]
+
+    async def until(self, stream: str, condition: Callable[[], bool], timeout_s: float | None = None) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    await self.changed([stream])
+        return condition()
+
+    def _wake_for_events(self, events: list[Event]) -> None:
+        for stream in {event.stream for event in events}:
+            self._wake(stream)
+
+    def _wake(self, stream: str) -> None:
+        for name in (stream, self.world[stream].parent, ANY_STREAM) if self._waiters else ():
+            for waiter in self._waiters.get(name or "", ()):
+                if not waiter.done():
+                    waiter.set_result(None)
+
+    @contextlib.asynccontextmanager
+    async def serving(self, listener: socket.socket, expected: Caller | None = None) -> AsyncIterator[None]:
+        """Answers on a socket: the owner's, or the one that was opened for `expected`."""
+        connections: set[Connection] = set()
+
+        def connect() -> Connection:
+            limit = CONNECTIONS_PER_ATTEMPT_MAX if expected else CONNECTIONS_MAX
+            return Connection(
+                lambda peer: identify(peer, self.layout.jobs, expected), self.dispatch, connections, limit
+            )
+
+        # As a plain stream server, since a Unix server may unlink a path that belongs to systemd.
+        server = await asyncio.get_running_loop().create_server(connect, sock=listener, backlog=CONNECTIONS_MAX)
+        try:
+            yield
+        finally:
+            server.close()
+            for connection in list(connections):
+                connection.close(GoaldError("daemon-stopping", "The daemon is stopping."))
+
+
+def listen(path: Path) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with SocketAddress(str(path)) as address:
+        listener.bind(address)
+    path.chmod(0o600)
+    listener.listen(CONNECTIONS_MAX)
+    return listener

@@ -1,0 +1,40 @@
+"""The socket's methods, and the one gate that every call passes."""
+
+import importlib
+from typing import Any
+
+import msgspec
+
+from goald.daemon.host import Host
+from goald.daemon.identity import Caller
+from goald.daemon.methods.registry import METHODS, Call
+from goald.errors import Invalid, Refused
+from goald.text import clip
+from goald.version import __version__
+
+KEY_CHARS_MAX = 128
+# Loaded in this order until the method is found, so that the first `status` waits for none of the rest.
+_MODULES = ["queries", "agent_verbs", "control", "starting", "decisions", "signals"]
+
+
+async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any]) -> object:
+    while name not in METHODS and _MODULES:
+        importlib.import_module(f"{__name__}.{_MODULES[0]}")
+        del _MODULES[0]
+    client = given.get("client") if isinstance(given, dict) else None
+    if client not in (None, __version__) and not name.startswith("daemon."):
+        message = f"The daemon is version {__version__}, but this goalctl is {clip(str(client), 40)}."
+        raise Refused("other-version", message, "Run goalctl daemon stop, then try again. Running rounds go on.")
+    if name not in METHODS:
+        raise Invalid("no-such-method", f"There is no method {clip(name, 100)!r}.")
+    handler, params_type, access = METHODS[name]
+    if caller.kind == "stranger" or (access == "owner" and caller.kind != "owner"):
+        hint = "An agent may report, ask and propose: see goalctl agent --help."
+        raise Refused("owner-only", f"Only the owner may use {name}.", hint)
+    try:
+        params = msgspec.convert(given, params_type)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Invalid("bad-params", f"Bad input for {name}: {error}") from None
+    if len(params.key) > KEY_CHARS_MAX or not params.key.isascii():
+        raise Invalid("bad-params", f"A key has at most {KEY_CHARS_MAX} ASCII characters.")
+    return await handler(Call(host, caller, params), params)

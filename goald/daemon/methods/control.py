@@ -1,0 +1,153 @@
+"""The owner's controls over work that has begun."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from goald.daemon.effects.surroundings import store_of
+from goald.daemon.methods.queries import current_tree, shown
+from goald.daemon.methods.registry import Call, Target, method
+from goald.daemon.new_goals import require_known_cost
+from goald.domain import model
+from goald.domain.base import Subject
+from goald.domain.contract import Budget
+from goald.domain.goals import owner
+from goald.domain.goals.state import Goal
+from goald.domain.lifecycle import FINAL, GIVEN_UP
+from goald.errors import Refused
+from goald.execution.redirection import redirected_env
+from goald.projections.status import goal_view
+
+DIFF_BYTES_MAX = 64 << 20
+SETTLE_S = 60
+
+
+class Limits(Target, kw_only=True):
+    rounds: Annotated[int, Meta(gt=0, le=10**9)] | None = None
+    wall_s: Annotated[float, Meta(gt=0, le=10**9)] | None = None
+    tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
+    cost_usd: Annotated[float, Meta(gt=0, le=10**9)] | None = None
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.rounds, self.wall_s, self.tokens, self.cost_usd)
+
+
+class ResumeParams(Limits, kw_only=True):
+    env: dict[str, str] | None = None  # Used if the stored one is gone, or with `replace_env`.
+    replace_env: bool = False
+
+
+class VerifyParams(Target, kw_only=True):
+    env: dict[str, str] | None = None
+
+
+class SteerParams(Target, kw_only=True):
+    text: str
+
+
+class DiffParams(Target, kw_only=True):
+    best: bool = False
+
+
+def take_env(call: Call, subject: Subject, env: dict[str, str] | None, replace: bool = False) -> None:
+    layout = call.host.layout
+    for part in (call.host.world[stream] for stream in subject.streams):
+        if env is not None and not part.finished and (replace or not layout.has_env(part.stream)):
+            workspace = Path(part.workspace) if isinstance(part, Goal) and part.options.isolated else None
+            layout.save_env(part.stream, redirected_env(env, Path(part.project), workspace) if workspace else env)
+
+
+async def _once_still(call: Call, stream: str) -> object:
+    """The answer waits until the processes have gone, so that nothing edits the tree after it."""
+    await call.host.until(stream, lambda: call.host.world[stream].at_rest, SETTLE_S)
+    return shown(call.host, call.host.world[stream])
+
+
+@method("pause")
+async def pause(call: Call, params: Target) -> object:
+    subject = call.find(params.goal)
+    await call.decide(subject, lambda subject, now: model.pause(subject, call.host.world))
+    return await _once_still(call, subject.stream)
+
+
+@method("cancel")
+async def cancel(call: Call, params: Target) -> object:
+    subject = call.find(params.goal)
+    await call.decide(subject, lambda subject, now: model.cancel(subject, call.host.world))
+    return await _once_still(call, subject.stream)
+
+
+@method("resume")
+async def resume(call: Call, params: ResumeParams) -> object:
+    subject = call.find(params.goal)
+    if params.cost_usd and isinstance(subject, Goal):
+        require_known_cost(subject.options.agent.name if subject.options.agent else "command")
+    take_env(call, subject, params.env, params.replace_env)
+    await call.decide(subject, lambda subject, now: model.resume(subject, params.budget, call.host.world, now))
+    return shown(call.host, call.host.world[subject.stream])
+
+
+@method("steer")
+async def steer(call: Call, params: SteerParams) -> object:
+    goal = call.find_goal(params.goal)
+    await call.decide(goal, lambda goal, now: owner.steer(goal, params.text, call.host.world, now))
+    return shown(call.host, call.host.goal(goal.stream))
+
+
+@method("verify", "anyone")
+async def verify(call: Call, params: VerifyParams) -> object:
+    """Anyone may ask for the checks to run, except the attempt or check that they would wait for."""
+    host, goal = call.host, call.find_goal(params.goal)
+    if call.caller.stream:
+        raise Refused(
+            "round-running", "The checks run when your round ends.", "Run them yourself to see how you stand."
+        )
+    if goal.status in FINAL:
+        return await _verify_ended(call, goal)
+    if call.caller.kind == "owner":
+        take_env(call, goal, params.env)
+    await call.decide(goal, lambda goal, _: owner.request_verification(goal, host.world))
+    stream = goal.stream
+    await host.until(stream, lambda: not (host.goal(stream).verify_requested or host.goal(stream).unpublished))
+    goal = host.goal(stream)
+    view = goal_view(goal)
+    if goal.status not in FINAL and (goal.judged is None or goal.judged.outcome != "owner"):
+        view["exit"] = 20 if goal.reason == "provider" else 10
+    return view
+
+
+async def _verify_ended(call: Call, goal: Goal) -> object:
+    """A proof is about one tree. It says nothing of what the work tree has become since."""
+    if goal.status in GIVEN_UP or goal.options.isolated or goal.tree is None:
+        return goal_view(goal)
+    view = goal_view(goal, tree_now := await current_tree(call.host, goal))
+    if tree_now != goal.tree:
+        view["exit"], view["detail"] = (
+            10,
+            "It was proved, but the work tree has changed since. Start a new goal for this tree.",
+        )
+    return view
+
+
+@method("diff", "anyone")
+async def diff(call: Call, params: DiffParams) -> object:
+    host, goal = call.host, call.find_goal(params.goal)
+    if goal.first is None:
+        raise Refused("not-started", f"{goal.id} has no start snapshot yet.", f"See goalctl status {goal.id}")
+    start, store = goal.first.tree, store_of(host.layout, goal.project)
+    if params.best:
+        tree = goal.best_tree or start
+    elif goal.status in FINAL:
+        tree = (goal.published.tree if goal.published else None) or goal.tree or start
+    else:
+        tree = await current_tree(host, goal)
+    patch = await asyncio.to_thread(lambda: store.diff(start, tree, bytes_max=DIFF_BYTES_MAX + 1))
+    if len(patch) > DIFF_BYTES_MAX:
+        message = f"The diff is larger than {DIFF_BYTES_MAX >> 20} MiB."
+        raise Refused(
+            "diff-too-large", message, f"Use git --git-dir {host.layout.store(goal.project)} diff {start} {tree}"
+        )
+    return {"goal": goal.id, "start_tree": start, "tree": tree, "patch_base64": patch}

@@ -1,0 +1,121 @@
+"""How a method of the socket is declared, and what it is given."""
+
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from goald.daemon.commits import Transaction
+from goald.daemon.host import Host
+from goald.daemon.identity import Caller
+from goald.domain.base import Event, Subject
+from goald.domain.goals.state import Goal
+from goald.errors import Invalid, Refused
+from goald.journal.index import Applied
+from goald.repos import find_repository
+from goald.text import clip, did_you_mean
+
+Access = Literal["owner", "anyone"]  # "anyone" includes agents and checks, within their own goal.
+S = TypeVar("S", bound=Subject)
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
+
+
+class Params(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    cwd: str | None = None  # Ids are looked up first in the project around it.
+    key: str = ""  # A repeat of a command with the same key is applied once.
+    client: str | None = None  # goalctl's version, which must be the daemon's.
+
+
+class Target(Params, kw_only=True):
+    goal: str | None = None  # An id or a stream; for some methods also a batch's or a wave's.
+
+
+class Method(NamedTuple):
+    handler: Callable[["Call", Any], Awaitable[object]]
+    params: type[Params]
+    access: Access
+
+
+METHODS: dict[str, Method] = {}
+
+
+def method(name: str, access: Access = "owner") -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        _, params = inspect.signature(handler, eval_str=True).parameters.values()
+        METHODS[name] = Method(handler, params.annotation, access)
+        return handler
+
+    return register
+
+
+@dataclass(slots=True)
+class Call:
+    host: Host
+    caller: Caller
+    params: Params
+
+    @property
+    def project(self) -> str | None:
+        repository = find_repository(self.params.cwd)
+        return repository.project if repository else None
+
+    @property
+    def _key(self) -> str:
+        """An agent's keys are its own, so that it can neither guess nor spoil the owner's."""
+        return f"{self.caller.stream}/{self.params.key}" if self.caller.stream and self.params.key else self.params.key
+
+    def commit(self, decide: Callable[[Transaction], None]) -> Awaitable[Applied | None]:
+        return self.host.commits.commit(decide, self.caller.actor, self._key)
+
+    def already_applied(self) -> Applied | None:
+        return self.host.journal.applied(self._key) if self._key else None
+
+    def decide(self, subject: S, command: Callable[[S, datetime], Sequence[Event]]) -> Awaitable[Applied | None]:
+        """Commits a command against the subject as it is when the command's turn comes."""
+        stream, kind = subject.stream, type(subject)
+        return self.commit(lambda t: t.record(stream, command(t.world.get(stream, kind), t.now)))
+
+    def find(self, name: str | None) -> Subject:
+        if self.caller.stream:
+            own = self.host.world[self.caller.stream]
+            if name not in (None, own.id, own.stream):
+                raise Refused("not-yours", f"An agent of {own.id} cannot reach {clip(name or '', 100)}.")
+            return own
+        return self._only_goal() if name is None else self._named(name)
+
+    def find_goal(self, name: str | None) -> Goal:
+        subject = self.find(name)
+        if not isinstance(subject, Goal):
+            raise Invalid("not-a-goal", f"{subject.id} is a {subject.kind}, not a goal.", "Name one of its goals.")
+        return subject
+
+    def _named(self, name: str) -> Subject:
+        journal, project = self.host.journal, self.project
+        with contextlib.suppress(KeyError):
+            if "." in name:
+                return self.host.world[name]
+        if project and (here := journal.latest(name, project)):
+            return here[0]
+        elsewhere = journal.latest(name)
+        if len(elsewhere) == 1:
+            return elsewhere[0]
+        if elsewhere:
+            choices = ", ".join(f"{subject.stream} in {subject.project}" for subject in elsewhere[:5])
+            raise Invalid(
+                "which-project", f"Several projects have a {name}.", f"Run this in one, or name it: {choices}"
+            )
+        known = [subject.id for subject in journal.newest(project, limit=50)]
+        hint = f"{did_you_mean(name, known)}goalctl status lists the goals."
+        raise Invalid("no-such-goal", f"There is no goal {clip(name, 100)!r}.", hint)
+
+    def _only_goal(self) -> Goal:
+        project = self.project
+        goals = [goal for goal in self.host.world.unfinished(Goal) if goal.project == project]
+        if len(goals) != 1:
+            message = f"This project has {len(goals) or 'no'} unfinished goals, so name the one that you mean."
+            raise Invalid("which-goal", message, "goalctl status lists them.")
+        return goals[0]

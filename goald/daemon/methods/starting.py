@@ -1,0 +1,160 @@
+"""`run` and `start`: locks a new goal, or goes on with one that is already there."""
+
+import asyncio
+import itertools
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goald.daemon import new_goals
+from goald.daemon.commits import Transaction
+from goald.daemon.contract_files import lock_loaded, lock_words
+from goald.daemon.methods.control import Limits, take_env
+from goald.daemon.methods.queries import shown
+from goald.daemon.methods.registry import Call, method
+from goald.daemon.run_options import Wishes, settle_options
+from goald.domain.base import Event
+from goald.domain.goals import events, owner
+from goald.domain.goals.state import Goal
+from goald.domain.goals.terms import Additions, Locked, RunOptions
+from goald.domain.lifecycle import FINAL, STOPPED
+from goald.errors import Invalid, Refused
+from goald.execution import clones
+from goald.files import remove_folder
+from goald.repos import Repository
+from goald.text import clip
+
+
+class StartParams(Limits, kw_only=True):
+    goal: str  # A contract's path or id, or words.
+    env: dict[str, str]
+    drive: bool = True  # False: the owner drives an agent of their own.
+    session: str | None = None
+    additions: Additions = Additions()
+    wishes: Wishes = Wishes()
+
+
+@method("start", "anyone")
+async def start(call: Call, params: StartParams) -> object:
+    host = call.host
+    if call.caller.stream:
+        raise Refused("owner-only", "Only the owner starts new work.", "Ask with goalctl agent ask.")
+    if applied := call.already_applied():
+        return {"status": shown(host, host.world[applied.stream]), "notices": [], "cursor": 0}
+    repository = new_goals.require_repository(params.cwd, host.layout)
+    cursor, cwd = host.journal.log.end, Path(params.cwd or "")
+    earlier = _unfinished(call, repository, params.goal) if params.additions == Additions() else None
+    if earlier is None:
+        locked, source, notices = await asyncio.to_thread(_lock, call, params, repository)
+        same_id = _unfinished(call, repository, locked.contract.id)
+        earlier = same_id if same_id and same_id.locked == locked else None
+    else:
+        locked, source, notices = earlier.locked, None, []
+    work_tree = new_goals.work_tree_for(locked.contract, repository)
+    options, about_options = await asyncio.to_thread(
+        settle_options, params.wishes, params.env, cwd, work_tree, drive=params.drive
+    )
+    if earlier and _can_go_on(earlier, params, work_tree) and call.caller.kind == "owner":
+        stream = await _go_on(call, params, earlier, options)
+        notices.append(f"Going on with {earlier.id}, after {earlier.rounds} rounds.")
+    else:
+        if source is None and params.additions.id is None:
+            locked = lock_words(params.goal, replace(params.additions, id=_free_id(call, repository, locked)))
+        stream = await _create(call, params, repository, locked, source, options)
+    return {"status": shown(host, host.world[stream]), "notices": notices + about_options, "cursor": cursor}
+
+
+def _unfinished(call: Call, repository: Repository, goal_id: str) -> Goal | None:
+    goals = (goal for goal in call.host.world.unfinished(Goal) if goal.status not in FINAL)
+    return next((goal for goal in goals if (goal.project, goal.id) == (repository.project, goal_id)), None)
+
+
+def _can_go_on(goal: Goal, params: StartParams, work_tree: Path) -> bool:
+    """The same goal again: it has stopped, or an agent of the owner's had it and goald is to take over."""
+    same_place = goal.options.isolated or (goal.workspace == str(work_tree) and not params.wishes.worktree)
+    taken_over = goal.options.agent is None and goal.status != "draft"
+    return params.drive and same_place and (goal.status in STOPPED or taken_over)
+
+
+def _lock(call: Call, params: StartParams, repository: Repository) -> tuple[Locked, Path | None, list[str]]:
+    cwd, name = Path(params.cwd or ""), params.goal
+    if params.additions.until and not (len(name) < 255 and (cwd / name).is_file() and Path(name).suffix):
+        return lock_words(name, params.additions), None, []
+    from goald.contracts.load import find_contract, load  # Slow to load, and words have no use for it.
+
+    source = find_contract(name, cwd, Path(repository.work_tree))
+    if source is None:
+        hint = 'For a goal in words, add the check that proves it, such as --until "pytest -q".'
+        raise Invalid("no-contract", f"There is no contract file or id {clip(name, 100)!r}.", hint)
+    loaded = load(source, Path(repository.work_tree))
+    locked = lock_loaded(loaded, params.additions, call.host.blobs)
+    notices = [*map(str, loaded.problems), *(f"Not checkable by the host: {text}" for text in loaded.uncheckable)]
+    return locked, source.resolve(), notices
+
+
+def _free_id(call: Call, repository: Repository, locked: Locked) -> str:
+    """An id that goald makes up never hides an earlier goal."""
+    first = locked.contract.id
+    names = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not call.host.journal.latest(name, repository.project))
+
+
+async def _go_on(call: Call, params: StartParams, goal: Goal, options: RunOptions) -> str:
+    kept = goal.options
+    options = new_goals.fitted_to(
+        goal.contract, options, replace(goal.budget, cost_usd=goal.budget.cost_usd or params.cost_usd)
+    )
+    options = replace(
+        options,
+        resident=options.resident or goal.resident is not None,
+        isolated=kept.isolated,
+        branch=kept.branch,
+        setup=kept.setup,
+    )
+    take_env(call, goal, params.env, replace=True)
+    changed: list[Event] = [] if options == kept else [events.OptionsChanged(options)]
+    await call.decide(goal, lambda goal, now: changed + owner.resume(goal, params.budget, call.host.world, now))
+    return goal.stream
+
+
+async def _create(
+    call: Call, params: StartParams, repository: Repository, locked: Locked, source: Path | None, options: RunOptions
+) -> str:
+    layout, env = call.host.layout, params.env
+
+    def prepare() -> tuple[events.GoalCreated, tuple[str, ...]]:
+        created = new_goals.draw_up(layout, repository, locked, source, params.additions, options, params.budget, env)
+        bases = (clones.require_head(Path(repository.work_tree), env),) if created.options.isolated else ()
+        layout.save_env(created.stream, env)
+        return replace(created, draft=call.caller.kind != "owner"), bases
+
+    older = _superseded(call, repository, locked)
+    if older and call.caller.kind != "owner":
+        raise Refused("owner-only", "Only the owner supersedes a goal.", "Propose an amendment instead.")
+    created, bases = await asyncio.to_thread(prepare)
+
+    def decide(transaction: Transaction) -> None:
+        prefix = (locked.contract.supersedes or "").partition("@")[2]
+        ending = owner.supersede(transaction.world.get(older, Goal), prefix, created.id) if older else []
+        session = [events.SessionAttached(params.session)] if params.session else []
+        transaction.record(created.stream, [*owner.create(transaction.world, created, bases, older), *session])
+        if older:
+            transaction.record(older, ending)
+
+    try:
+        applied = await call.commit(decide)
+    except Exception:
+        remove_folder(layout.private(created.stream))
+        raise
+    return applied.stream if applied else created.stream
+
+
+def _superseded(call: Call, repository: Repository, locked: Locked) -> str | None:
+    if locked.contract.supersedes is None:
+        return None
+    older_id = locked.contract.supersedes.partition("@")[0]
+    found = [goal for goal in call.host.journal.latest(older_id, repository.project) if isinstance(goal, Goal)]
+    if not found:
+        message = f"The contract supersedes {older_id}, but this project has no such goal."
+        raise Invalid("no-such-goal", message, "Correct or remove the key supersedes.")
+    return found[0].stream

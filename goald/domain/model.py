@@ -1,0 +1,57 @@
+"""The whole domain, as the journal and the commit loop see it. A new kind of subject is added here."""
+
+from datetime import datetime
+
+import goald.domain.goals.evolve  # noqa: F401  (registers its folds)
+from goald.domain.base import FOLDS, OPENINGS, Event, Subject, World
+from goald.domain.contract import Budget
+from goald.domain.goals import owner
+from goald.domain.goals.advance import advance as advance_goal
+from goald.domain.goals.signalling import RESIDENT_AGENT, signal_of
+from goald.domain.goals.state import Goal
+from goald.domain.mailboxes import SignalState
+from goald.errors import Invalid
+
+EVENT_TYPES: tuple[type[Event], ...] = (*OPENINGS, *FOLDS)
+SUBJECT_TYPES: tuple[type[Subject], ...] = (Goal,)
+
+
+def advance(subject: Subject, world: World, now: datetime) -> list[Event]:
+    """The events that follow from a subject's state by themselves."""
+    if isinstance(subject, Goal):
+        return advance_goal(subject, world, now)
+    return []
+
+
+def pause(subject: Subject, world: World) -> list[Event]:
+    if isinstance(subject, Goal):
+        return owner.pause(subject)
+    raise _not_for(subject, "paused")
+
+
+def resume(subject: Subject, extra: Budget, world: World, now: datetime) -> list[Event]:
+    if isinstance(subject, Goal):
+        return owner.resume(subject, extra, world, now)
+    raise _not_for(subject, "resumed")
+
+
+def cancel(subject: Subject, world: World) -> list[Event]:
+    if isinstance(subject, Goal):
+        return owner.cancel(subject)
+    raise _not_for(subject, "cancelled")
+
+
+def derived_signal(subject: Subject, agent: str) -> SignalState:
+    """What the subject's state alone would signal to this agent, known or not."""
+    if isinstance(subject, Goal):
+        return signal_of(subject)
+    raise _not_for(subject, "signalled")
+
+
+def agent_of(subject: Subject, attempt: int) -> str | None:
+    """The id under which an attempt gets its signals."""
+    return RESIDENT_AGENT if isinstance(subject, Goal) else None
+
+
+def _not_for(subject: Subject, done_to_it: str) -> Invalid:
+    return Invalid("wrong-kind", f"{subject.id} is a {subject.kind}, which cannot be {done_to_it}.")

@@ -1,0 +1,119 @@
+"""The snapshot and the history index, in one SQLite file. It is derived from the log, so it may be deleted."""
+
+import functools
+import hashlib
+import operator
+import sqlite3
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+import goald.domain
+from goald.domain.base import Subject
+from goald.domain.model import SUBJECT_TYPES
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS mark (code TEXT, seq INTEGER, end_offset INTEGER, signature TEXT);
+CREATE TABLE IF NOT EXISTS subjects (
+    first_seq INTEGER PRIMARY KEY, stream TEXT UNIQUE, id TEXT, project TEXT, finished INTEGER, state BLOB
+);
+CREATE INDEX IF NOT EXISTS by_id ON subjects (id, project);
+CREATE INDEX IF NOT EXISTS by_project ON subjects (project);
+CREATE INDEX IF NOT EXISTS unfinished ON subjects (finished) WHERE NOT finished;
+CREATE TABLE IF NOT EXISTS history (stream TEXT, last_offset INTEGER, offsets BLOB);
+CREATE INDEX IF NOT EXISTS by_stream ON history (stream, last_offset);
+CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, stream TEXT, seq INTEGER) WITHOUT ROWID;
+"""
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder[Subject](functools.reduce(operator.or_, SUBJECT_TYPES)).decode
+
+
+class Mark(NamedTuple):
+    """How much of the log the index covers."""
+
+    seq: int = 0
+    offset: int = 0
+    signature: str = ""
+
+
+class Applied(NamedTuple):
+    """Where a command's first event went."""
+
+    stream: str
+    seq: int
+
+
+@functools.cache
+def _code_fingerprint() -> str:
+    """State that other code folded is not trusted, so no release has to migrate a snapshot."""
+    sources = [*sorted(Path(goald.domain.__file__).parent.rglob("*.py")), Path(__file__)]
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+class Index:
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        try:
+            self._db.executescript(_SCHEMA)
+        except sqlite3.Error:
+            self._db.close()
+            raise
+
+    @staticmethod
+    def delete(path: Path) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+    def mark(self) -> Mark | None:
+        """None if other code wrote the index."""
+        row = self._db.execute("SELECT * FROM mark").fetchone() or (_code_fingerprint(),)
+        return Mark(*row[1:]) if row[0] == _code_fingerprint() else None
+
+    def save(
+        self, mark: Mark, subjects: Iterable[Subject], offsets: Mapping[str, list[int]], keys: Mapping[str, Applied]
+    ) -> None:
+        with self._db as db:
+            db.execute("DELETE FROM mark")
+            db.execute("INSERT INTO mark VALUES (?, ?, ?, ?)", (_code_fingerprint(), *mark))
+            states = ((s.first_seq, s.stream, s.id, s.project, s.finished, _encode(s)) for s in subjects)
+            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?)", states)
+            chunks = ((stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items())
+            db.executemany("INSERT INTO history VALUES (?, ?, ?)", chunks)
+            db.executemany("REPLACE INTO keys VALUES (?, ?, ?)", ((key, *applied) for key, applied in keys.items()))
+
+    def unfinished(self) -> list[Subject]:
+        return [_decode(state) for (state,) in self._db.execute("SELECT state FROM subjects WHERE NOT finished")]
+
+    def subject(self, stream: str) -> Subject:
+        row = self._db.execute("SELECT state FROM subjects WHERE stream = ?", (stream,)).fetchone()
+        if row is None:
+            raise KeyError(stream)
+        return _decode(row[0])
+
+    def newest(self, project: str | None, limit: int) -> list[Subject]:
+        query = f"SELECT state FROM subjects {'WHERE project = :project' if project else ''} ORDER BY first_seq DESC"
+        return [
+            _decode(row[0]) for row in self._db.execute(f"{query} LIMIT :limit", {"project": project, "limit": limit})
+        ]
+
+    def with_id(self, subject_id: str) -> list[tuple[int, str, str]]:
+        query = "SELECT max(first_seq), project, stream FROM subjects WHERE id = ? GROUP BY project"
+        return self._db.execute(query, (subject_id,)).fetchall()
+
+    def offsets(self, stream: str, after: int) -> Iterator[int]:
+        query = "SELECT offsets FROM history WHERE stream = ? AND last_offset > ? ORDER BY last_offset"
+        for (chunk,) in self._db.execute(query, (stream, after)):
+            yield from array("Q", chunk)
+
+    def applied(self, key: str) -> Applied | None:
+        row = self._db.execute("SELECT stream, seq FROM keys WHERE key = ?", (key,)).fetchone()
+        return Applied(*row) if row else None
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,179 @@
+"""The log with the state folded from it. Commands are staged one by one, and flushed together under one fsync.
+
+Staging changes the state in memory, so the caller must let nothing read it between `stage` and `flush`.
+"""
+
+import bisect
+import contextlib
+import itertools
+import sqlite3
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from goald.domain.base import Event, Subject, World
+from goald.journal import lines
+from goald.journal.index import Applied, Index, Mark
+from goald.journal.log import SEGMENT_BYTES_MAX, Log
+
+EVENTS_PER_SNAPSHOT = 2_000
+EVENTS_PER_SNAPSHOT_IN_REPLAY = 50_000
+
+
+class Journal:
+    def __init__(self, home: Path, segment_bytes_max: int = SEGMENT_BYTES_MAX) -> None:
+        """The caller holds the home's lock."""
+        self._home = home
+        self._segment_bytes_max = segment_bytes_max
+        self.set_aside: Path | None = None  # Where a torn tail went.
+        self._load()
+
+    def _load(self) -> None:
+        self.log = Log(self._home / "log", self._segment_bytes_max)
+        self.log.end_last_line()
+        self.world = World(lambda stream: self._index.subject(stream))
+        self._offsets: dict[str, list[int]] = {}  # Like the keys: of the events that the index does not have yet.
+        self._keys: dict[str, Applied] = {}
+        self._command: list[tuple[bytes, Event]] = []
+        self._staged: list[tuple[bytes, Event]] = []
+        self._staged_bytes = 0
+        mark = self._open_index()
+        self.seq = self._snapshot_seq = mark.seq
+        evolve = self.world.evolve
+        for command in self.log.commands(mark.offset, mark.seq):
+            if self.seq - self._snapshot_seq >= EVENTS_PER_SNAPSHOT_IN_REPLAY:
+                self._snapshot(command[0][0])
+            for offset, event in command:
+                evolve(event)
+                self._remember(offset, event)
+            self.seq += len(command)
+        if self.log.torn_at is not None:
+            self.set_aside = self.log.set_aside(self.log.torn_at, self._home / "set-aside")
+        self.log.sync()
+        self.snapshot()
+
+    def _open_index(self) -> Mark:
+        path = self._home / "index.sqlite"
+        with contextlib.suppress(sqlite3.DatabaseError, msgspec.DecodeError), contextlib.ExitStack() as unless_kept:
+            self._index = unless_kept.enter_context(contextlib.closing(Index(path)))
+            mark = self._index.mark()
+            if mark is not None and mark.signature == self.log.signature(mark.offset):
+                self.world.subjects.update({subject.stream: subject for subject in self._index.unfinished()})
+                unless_kept.pop_all()
+                return mark
+        Index.delete(path)
+        self._index = Index(path)
+        return Mark()
+
+    def _remember(self, offset: int, event: Event) -> None:
+        try:
+            self._offsets[event.stream].append(offset)
+        except KeyError:
+            self._offsets[event.stream] = [offset]
+        if event.key:
+            self._keys[event.key] = Applied(event.stream, event.seq)
+
+    def stage(self, stream: str, events: Sequence[Event], actor: str, now: datetime, key: str = "") -> list[Event]:
+        """Adds to the open command. If this raises `Invalid`, nothing has changed."""
+        for number, event in enumerate(events, 1):
+            event.seq, event.at, event.actor, event.stream = self.seq + number, now, actor, event.stream or stream
+        if events and not self._command:
+            events[0].key = key
+        drafts = [lines.draft(event) for event in events]
+        self._command += drafts
+        self.seq += len(drafts)
+        for _, event in drafts:
+            self.world.evolve(event)
+        return [event for _, event in drafts]
+
+    @property
+    def command_is_open(self) -> bool:
+        return bool(self._command)
+
+    def end_command(self) -> None:
+        for number, (body, event) in enumerate(self._command, 1):
+            line = lines.seal(body, more=number < len(self._command))
+            self._remember(self.log.end + self._staged_bytes, event)
+            self._staged.append((line, event))
+            self._staged_bytes += len(line)
+        self._command = []
+
+    def flush(self) -> list[Event]:
+        """Makes the ended commands durable, and forgets an open one. After an OSError, all of them are forgotten."""
+        staged, self._staged, self._staged_bytes = self._staged, [], 0
+        try:
+            if staged:
+                self.log.append(b"".join(line for line, _ in staged), staged[0][1].seq)
+        except OSError:
+            self._reload()
+            raise
+        if self._command:
+            self._reload()
+        return [event for _, event in staged]
+
+    def _reload(self) -> None:
+        self.log.close()
+        self._index.close()
+        try:
+            self._load()
+        except (OSError, sqlite3.Error) as error:
+            raise SystemExit(f"goald: cannot reload the log after a failed command: {error}") from error
+
+    def snapshot_if_due(self) -> None:
+        if self.seq - self._snapshot_seq >= EVENTS_PER_SNAPSHOT:
+            self.snapshot()
+
+    def snapshot(self) -> None:
+        self._snapshot(self.log.end)
+
+    def _snapshot(self, offset: int) -> None:
+        self._snapshot_seq = self.seq
+        if not self._offsets:
+            return
+        changed = [self.world.subjects[stream] for stream in self._offsets]
+        try:
+            self._index.save(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
+        except sqlite3.OperationalError:
+            return  # A full disk, say. Memory keeps it all until the next try.
+        self._offsets, self._keys = {}, {}
+        for subject in changed:
+            if subject.finished:
+                del self.world.subjects[subject.stream]
+
+    def applied(self, key: str) -> Applied | None:
+        return self._keys.get(key) or self._index.applied(key)
+
+    def newest(self, project: str | None, limit: int) -> list[Subject]:
+        found = {subject.stream: subject for subject in self._index.newest(project, limit)}
+        found |= {s.stream: s for s in self.world.subjects.values() if project in (None, s.project)}
+        return sorted(found.values(), key=lambda subject: -subject.first_seq)[:limit]
+
+    def latest(self, subject_id: str, project: str | None = None) -> list[Subject]:
+        """For each project, the last subject that had this id."""
+        known = self._index.with_id(subject_id)
+        known += [(s.first_seq, s.project, s.stream) for s in self.world.subjects.values() if s.id == subject_id]
+        streams = {owner: stream for _, owner, stream in sorted(known) if project in (None, owner)}
+        return [self.world[stream] for stream in streams.values()]
+
+    def offsets(self, stream: str, after: int = -1) -> Iterator[int]:
+        """Where a stream's events are. Use it up before the next flush."""
+        offsets = itertools.chain(self._index.offsets(stream, after), self._offsets.get(stream, ()))
+        return (offset for offset in offsets if offset > after)
+
+    def history(self, stream: str) -> Iterator[Event]:
+        return (event for _, event in self.log.lines_at(list(self.offsets(stream))))
+
+    def event(self, stream: str, seq: int) -> Event | None:
+        def at(offset: int) -> Event:
+            return next(self.log.lines_at([offset]))[1]
+
+        offsets = list(self.offsets(stream))
+        position = bisect.bisect_left(offsets, seq, key=lambda offset: at(offset).seq)
+        return event if position < len(offsets) and (event := at(offsets[position])).seq == seq else None
+
+    def close(self) -> None:
+        self.snapshot()
+        self.log.close()
+        self._index.close()

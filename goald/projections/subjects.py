@@ -1,0 +1,33 @@
+"""The status of any kind of subject. A new kind adds its views here."""
+
+from goald.domain.base import Subject, World
+from goald.domain.goals.state import Goal
+from goald.projections.prompt import EVIDENCE_CHARS_MAX, bullets, evidence_text
+from goald.projections.status import goal_summary, goal_view
+from goald.projections.views import SummaryView
+
+
+def summary_of(subject: Subject, world: World) -> SummaryView | None:
+    """Its line in a list; None for a kind that is listed elsewhere."""
+    if isinstance(subject, Goal):
+        return goal_summary(subject)
+    return None
+
+
+def view_of(subject: Subject, world: World, tree_now: str | None = None) -> SummaryView:
+    if isinstance(subject, Goal):
+        return goal_view(subject, tree_now)
+    raise TypeError(f"a {subject.kind} has no status")
+
+
+def signal_keys(subject: Subject) -> dict[str, object]:
+    """The keys that say whose signal file it is."""
+    return {"goal": subject.id, "lane": None, "wave": None}
+
+
+def signal_attachments(subject: Subject, agent: str) -> dict[str, tuple[str, str]]:
+    """What an agent reads on waking: for each key of `artifacts`, a file's name and its text."""
+    if isinstance(subject, Goal):
+        messages = bullets((message.text for message in subject.messages), "From the owner: ")
+        return {"inboxPath": ("inbox.md", f"{messages}\n{evidence_text(subject, EVIDENCE_CHARS_MAX)}".strip() + "\n")}
+    return {}
