@@ -4,9 +4,9 @@ import re
 from pathlib import PurePosixPath
 
 from goald.contracts import markdown
-from goald.contracts.imported import Importer, evidence_items, title_from
+from goald.contracts.imported import Importer, evidence_items
 from goald.contracts.markdown import Item, Line, Section
-from goald.contracts.names import slug
+from goald.contracts.names import slug, title_from
 from goald.contracts.problems import letters, quoted
 from goald.contracts.prose_budget import read_budget
 from goald.domain.contract import Contract

@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 
 from goald.contracts import markdown
-from goald.contracts.imported import Importer, title_from
+from goald.contracts.imported import Importer
 from goald.contracts.markdown import Line
-from goald.contracts.names import slug
+from goald.contracts.names import slug, title_from
 from goald.contracts.problems import Report, letters, nearest, quoted, read_text
 from goald.domain.contract import AbsentCheck, Budget, CommandCheck, Contract, Step
 from goald.errors import Invalid

@@ -8,7 +8,7 @@ from typing import get_args
 from goald.contracts import goal_v1_model as model
 from goald.contracts.fields import validated
 from goald.contracts.goal_v1_rules import check_rules
-from goald.contracts.names import GOAL_FILE
+from goald.contracts.names import folder_id
 from goald.contracts.problems import Report, quoted
 from goald.contracts.protected_work import warn_of_protected_work
 from goald.contracts.yaml_reader import Location, Mapping, Scalar, line_of, read_yaml
@@ -43,10 +43,9 @@ def _is_prose(location: Location) -> bool:
 
 
 def _check_folder(root: Mapping, path: Path, report: Report) -> None:
-    folder, name = Path(os.path.abspath(path)).parent, root.get(Scalar("id"))
-    in_goals_folder = path.name == GOAL_FILE and folder.parent.name == "goals"
-    if in_goals_folder and isinstance(name, Scalar) and name.strip() != folder.name:
-        message = f"the id {quoted(name)} differs from the name of its directory, {quoted(folder.name)}"
+    folder, name = folder_id(path), root.get(Scalar("id"))
+    if folder and isinstance(name, Scalar) and name.strip() != folder:
+        message = f"the id {quoted(name)} differs from the name of its directory, {quoted(folder)}"
         report.error(name.line, message, "Change the id, or rename the directory.", "id")
 
 
@@ -128,7 +127,7 @@ def _contract(goal: model.GoalFile, holdouts: tuple[str, ...], autonomy: domain.
     budget, scope, stop, extra = goal.budget, goal.scope, goal.stop, goal.goald
     review = goal.verification
     return domain.Contract(
-        id=goal.id,
+        id=extra.id or goal.id,
         title=goal.title,
         outcome=goal.outcome,
         criteria=tuple(criteria),

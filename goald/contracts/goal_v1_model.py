@@ -318,6 +318,9 @@ class Extensions(_Section):
 
     unknown_key_level: ClassVar[Level] = "error"
 
+    id: Annotated[str, _shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", "a goal's id", "Remove it.")] | None = Field(
+        None, description="The goal's real id, where --id gave it one that goal/v1 does not allow."
+    )
     holdout_commands: Annotated[tuple[Text, ...], AS_TEXT_LIST] = Field((), description="Hold-out shell commands.")
     step_per_round: Boolean = Field(False, description="Give each round one step of the plan.")
     background: Text = Field("", description="Context and starting points, for the prompt.")

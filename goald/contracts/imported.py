@@ -6,12 +6,11 @@ from pathlib import Path
 
 from goald.contracts import shell_words
 from goald.contracts.markdown import Item
-from goald.contracts.names import TITLE_CHARS_MAX
 from goald.contracts.problems import Report
 from goald.contracts.prose_checks import Found, checks_in
 from goald.contracts.repository import Role, find_commands
 from goald.domain.contract import Check, CommandCheck, Criterion, HumanCheck, VerifierCheck
-from goald.text import clip, one_line
+from goald.text import one_line
 
 CRITERIA_MAX = 2000
 _SIGN_OFF = re.compile(
@@ -20,10 +19,6 @@ _SIGN_OFF = re.compile(
     re.IGNORECASE,
 )
 _NEEDS_ONE_SHELL = re.compile(r"^(cd|export|source|set|\.|if|for|while|case)\s|^\w+=\S*$|<<|[|&{]$", re.MULTILINE)
-
-
-def title_from(text: str) -> str:
-    return clip(" ".join(text.replace("`", "").split()), TITLE_CHARS_MAX)
 
 
 class Importer:

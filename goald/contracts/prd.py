@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 
 from goald.contracts import shell_words
-from goald.contracts.imported import Importer, title_from
+from goald.contracts.imported import Importer
 from goald.contracts.json_reader import Object, read_json
-from goald.contracts.names import slug
+from goald.contracts.names import slug, title_from
 from goald.contracts.plans import find_cycle, in_order
 from goald.contracts.problems import Report, letters, nearest, quoted
 from goald.domain.contract import Contract, Step

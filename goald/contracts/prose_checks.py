@@ -26,7 +26,7 @@ _PASSES = (
 )
 _EXITS = rf"{_FILLER}(?:exits?|returns?)(?: with)?(?: an?)?(?: exit)?(?: code| status)?[ :=]+(\d{{1,3}}|zero)"
 _PRINTS = rf"{_FILLER}(?:prints?|outputs?|shows?|reports?|(?:output|stdout) (?:contains|includes|is))"
-_NOTHING = r"(?:(?:returns?|finds?|prints?|shows?|has|is|gives?) )?(?:nothing|empty|(?:no|zero|0) (?:matches|hits|results|output))"
+_NOTHING = r"(?:(?:return|find|print|show|give|ha|i)s? )?(?:nothing|empty|(?:no|zero|0) (?:matches|results|output))"
 _LEAD = r"(?:(?:e\.g\.|run|running|execute|verify|ensure|confirm|check|make sure|that|the|command|both|and|then):? )*"
 _PROVED_BY = (
     r"(?:[:(—\u2013]| -|,? (?:as )?(?:verified|proven|proved|checked|shown|confirmed) (?:by|with|via)(?: running)?)"

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from goald.contracts.names import ID_PATTERN, slug
 from goald.domain.contract import Check, CommandCheck, Contract, Criterion
 
 _PLAIN = re.compile(r"[^\W\d_][^:#]*(?<! )|[\w./][\w./*@+-]*[^\W\d][\w./*@+-]*")
@@ -16,9 +17,10 @@ _ESCAPES = {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 def to_yaml(contract: Contract) -> str:
     unstated = [key for key, value in (("intent", contract.intent), ("non_goals", contract.non_goals)) if not value]
     budget = contract.budget
+    plain_id = contract.id if re.fullmatch(ID_PATTERN, contract.id) else slug(contract.id)
     document = {
         "schema": "goal/v1",
-        "id": contract.id,
+        "id": plain_id,
         "title": contract.title,
         "intent": {"verbatim": contract.intent},
         "outcome": contract.outcome,
@@ -45,6 +47,7 @@ def to_yaml(contract: Contract) -> str:
         "autonomy": msgspec.to_builtins(contract.autonomy),
         "verification": msgspec.to_builtins(contract.verification),
         "goald": {
+            "id": None if plain_id == contract.id else contract.id,
             "holdout_commands": contract.holdouts,
             "step_per_round": contract.step_per_round or None,
             "isolated": contract.isolated or None,
