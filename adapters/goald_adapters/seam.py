@@ -34,6 +34,7 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)  # Added to the request's.
     writable: tuple[Path, ...] = ()  # The CLI's own state.
     readonly: tuple[Path, ...] = ()  # Settings, hooks and the like, which would later run outside the sandbox.
+    hidden: tuple[Path, ...] = ()  # Folders of which it gets an empty, writable one of its own.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,7 @@ class Transcript(ABC):
     activity: str = ""  # What the agent is doing now, in one line.
     usage: Usage = Usage()  # So far.
     hopeless: Failure | None = None  # Set when waiting cannot help, so that goald ends the process.
+    folder: Path | None = None  # The request's folder. goald sets it before the first `feed`.
 
     @abstractmethod
     def feed(self, lines: bytes) -> None:

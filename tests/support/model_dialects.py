@@ -98,7 +98,7 @@ class Responses(Dialect):
     def call(self, step):
         match step:
             case Shell(command) | Compact(command):
-                step = Tool("exec_command", {"cmd": command, "login": False})
+                step = Tool("exec_command", {"cmd": command})
             case Read(path):
                 return self.call(Shell(f"cat {shlex.quote(str(path))}"))
             case Write(path, content):

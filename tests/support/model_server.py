@@ -9,6 +9,7 @@ Each request takes one step. A step may be a function from the `Received` reques
 its last `Say` or error repeats. Requests that offer no tools are side calls, and take no step.
 """
 
+import contextlib
 import json
 import threading
 from dataclasses import dataclass
@@ -99,8 +100,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {**headers, "content-length": len(content.encode())}.items():
             self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content.encode())
+        with contextlib.suppress(ConnectionError):  # The test has stopped the CLI.
+            self.end_headers()
+            self.wfile.write(content.encode())
 
     def log_message(self, *_):
         pass

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from goald.domain.attempts import Usage
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
-from goald_adapters.agents.places import Places, ensure_folder, folder_from, state_folder, within
+from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder, within
 from goald_adapters.seam import Launch, Request, Transcript
 
 _RETRIES_MAX = 10  # Its own default, which the environment can lift.
@@ -46,16 +46,14 @@ class Claude(AgentCli):
         return Launch(argv=tuple(argv), env=env)
 
     def places(self, request: Request) -> Places:
-        root = folder_from(request.env, "CLAUDE_CONFIG_DIR", ".claude")
+        root = ensure_folder(folder_from(request.env, "CLAUDE_CONFIG_DIR", ".claude"))
+        private = private_folders(root, "session-env", "shell-snapshots")
         if not (root / ".credentials.json").exists():
-            return Places(writable=within(root, [ensure_folder(ensure_folder(root) / "projects")]), readonly=(root,))
+            return private + Places(writable=within(root, [ensure_folder(root / "projects")]), readonly=(root,))
         # Renewing a login takes a lock in this folder and replaces a file there.
-        return state_folder(
+        return private + state_folder(
             root,
-            folders=(
-                *("agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills", "workflows"),
-                *("session-env", "shell-snapshots"),  # The shells of other sessions source these.
-            ),
+            folders=("agents", "commands", "hooks", "output-styles", "plugins", "rules", "skills", "workflows"),
             files={"settings.json": "{}\n", "CLAUDE.md": ""},
             patterns=("*settings*.json", "keybindings.json", ".claude.json", ".config.json", "local"),
         )

@@ -30,7 +30,9 @@ class AgentCli(Adapter):
             raise Refused("no-sandbox", message, INSTALL_HINT)
         if request.role == "worker" and request.sandbox == "goald" and self.settings_folder:
             ensure_folder(request.workspace / self.settings_folder)
-        launch = self.invoke(request)
+        # The CLIs take only folders that exist.
+        readable = tuple(path if path.is_dir() else path.parent for path in request.readable if path.exists())
+        launch = self.invoke(replace(request, readable=readable))
         if request.role == "reviewer":
             launch = replace(launch, readonly=(*launch.readonly, request.workspace))
         return confine(replace(launch, argv=(*launch.argv, *request.extra_args)), request, [self])
@@ -45,7 +47,7 @@ def confine(launch: Launch, request: Request, clis: Iterable[AgentCli]) -> Launc
         if request.sandbox == "goald":
             places += cli.places(request)
     argv = ("/usr/bin/env", *unset, *launch.argv) if unset else launch.argv
-    return Launch(argv=argv, env=launch.env, writable=places.writable, readonly=places.readonly)
+    return Launch(argv=argv, env=launch.env, writable=places.writable, readonly=places.readonly, hidden=places.hidden)
 
 
 def goald_variables(request: Request) -> dict[str, str]:

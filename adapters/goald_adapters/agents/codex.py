@@ -10,11 +10,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
-from goald.execution.sandbox import find_bwrap, supports
+from goald.execution.sandbox import find_bwrap, works
 from goald_adapters.agents import failures
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count
-from goald_adapters.agents.places import Places, folder_from, state_folder
+from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder
 from goald_adapters.agents.sessions import SessionFile, SessionTranscript
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
@@ -32,7 +32,8 @@ class Codex(AgentCli):
 
     def invoke(self, request: Request) -> Launch:
         argv = [self.program, "exec", "--json", "--skip-git-repo-check", *option("--model", request.model)]
-        settings = {"approval_policy": _toml("never")}
+        # A login shell may reset the PATH, and the agent would then miss goalctl and the tools that the checks use.
+        settings = {"approval_policy": _toml("never"), "allow_login_shell": "false"}
         argv.append(f"--sandbox={_sandbox_mode(request)}")
         if request.role == "reviewer":
             argv.append("--ignore-rules")  # A rule can let a command out of the sandbox.
@@ -57,9 +58,10 @@ class Codex(AgentCli):
         return Launch(argv=(*argv, *(f"--config={key}={value}" for key, value in settings.items())))
 
     def places(self, request: Request) -> Places:
-        return state_folder(
-            _codex_home(request.env),
-            folders=("agents", "hooks", "plugins", "prompts", "rules", "skills", "shell_snapshots"),
+        root = ensure_folder(_codex_home(request.env))
+        return private_folders(root, "shell_snapshots", "tmp") + state_folder(
+            root,
+            folders=("agents", "hooks", "plugins", "prompts", "rules", "skills"),
             files={
                 "config.toml": "",
                 "hooks.json": '{"hooks": {}}\n',
@@ -79,7 +81,7 @@ def _sandbox_mode(request: Request) -> str:
         return "workspace-write" if request.sandbox == "own" else "danger-full-access"
     # It reads files through its shell. Where its sandbox cannot start inside goald's, as for root, goald's must do.
     bwrap = find_bwrap(request.env) if request.sandbox == "goald" else None
-    cannot_nest = bwrap and not supports(bwrap, bwrap, "--unshare-user", "--ro-bind", "/", "/")
+    cannot_nest = bwrap and not works(bwrap, bwrap, "--unshare-user", "--ro-bind", "/", "/")
     return "danger-full-access" if cannot_nest else "read-only"
 
 

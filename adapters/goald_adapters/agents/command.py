@@ -11,7 +11,6 @@ from goald_adapters.agents.events import FINAL_MESSAGE_CHARS_MAX, headline
 from goald_adapters.seam import Adapter, Launch, Request, Result, Transcript
 
 _LAST_WORDS_CHARS_MAX = 400
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A whole line as one of the CLIs prints it. A sentence that only starts in the same way does not match.
 _PROVIDER_MESSAGE = re.compile(
     r"""(?:(?:\[?API\ )?Error:\ )?
@@ -57,7 +56,7 @@ class CommandTranscript(Transcript):
         self._tail += lines[-FINAL_MESSAGE_CHARS_MAX:]
         del self._tail[:-FINAL_MESSAGE_CHARS_MAX]
         latest = lines[-4096:].rstrip().rpartition(b"\n")[2].decode(errors="replace")
-        self.activity = headline(_COLOUR.sub("", latest)) or self.activity
+        self.activity = headline(failures.COLOUR.sub("", latest)) or self.activity
 
     def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
         stdout = self._tail.decode(errors="replace").rstrip()
@@ -76,5 +75,5 @@ class CommandTranscript(Transcript):
 
 
 def _last_words(output: str) -> str:
-    ending = _COLOUR.sub("", output.rstrip()[-4 * _LAST_WORDS_CHARS_MAX :]).rstrip()
+    ending = failures.COLOUR.sub("", output.rstrip()[-4 * _LAST_WORDS_CHARS_MAX :]).rstrip()
     return _ADVICE.sub("", ending).rstrip().rpartition("\n")[2]

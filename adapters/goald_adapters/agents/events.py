@@ -92,8 +92,9 @@ class EventTranscript(Transcript, Generic[Event]):
 
     def _failure(self, exit_code: int, stderr_tail: str, now: datetime) -> Failure | None:
         if self.error is None:
-            never_ran = exit_code in failures.CANNOT_RUN or (not self._worked and 0 < exit_code < 128)
-            never_ran |= not self._started and exit_code == 0
+            # Codex exits 1 when it is stopped, so once a CLI has started, its exit code alone is no sign.
+            gave_up = not self._started or (exit_code and failures.ERROR_LINE.search(stderr_tail))
+            never_ran = gave_up and not self._worked and exit_code < 128
             return failures.could_not_start(self.program, exit_code, stderr_tail) if never_ran else None
         if found := failures.classify(self.error.message, self.error.status, self.env, now):
             return msgspec.structs.replace(found, resets_at=if_plausible(self.error.resets_at, now) or found.resets_at)
@@ -104,7 +105,7 @@ class EventTranscript(Transcript, Generic[Event]):
 
 
 def headline(text: str) -> str:
-    return encodable(one_line(text[:2000]))
+    return encodable(one_line(text[:600]))
 
 
 def describe_call(tool: str, arguments: object) -> str:

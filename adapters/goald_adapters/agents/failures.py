@@ -12,6 +12,8 @@ from goald_adapters.agents.resets import reset_time
 Kind = Literal["usage-limit", "outage", "login", "setup"]
 
 CANNOT_RUN = (126, 127)
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+ERROR_LINE = re.compile(rf"^(?:{COLOUR.pattern})*[Ee]rror\b", re.M)
 _MESSAGE_CHARS_MAX = 500
 _STATUS = re.compile(r"\b(?:status(?: code)?:?|API Error:|HTTP) ([45]\d\d)\b")
 # Providers send these under several statuses, so the wording counts for more.
@@ -20,7 +22,7 @@ _CLEAR_WORDING: dict[Kind, str] = {
     "usage-limit": r"(?:hit|reached) your [\w -]{0,40}limit|usage limit|(?:session|weekly|hour) limit reached"
     r"|out of (?:extra )?usage|exhausted your [\w ]{0,20}(?:quota|capacity)",
     "login": r"(?:invalid|incorrect|missing) (?:x-)?api.key|api key (?:not valid|expired|is missing)|not logged in"
-    r"|run /login|(?:log|sign) in again|token (?:has expired|could not be refreshed)|set an auth method"
+    r"|run /login|(?:log|sign) in again|token (?:has expired|could not be refreshed)|(?:set an|invalid) auth method"
     r"|missing environment variable|must specify the \w+_API_KEY",
 }
 _VAGUE_WORDING: dict[Kind, str] = {
@@ -63,7 +65,9 @@ def classify(message: str, status: int | None, env: Mapping[str, str], now: date
 
 
 def could_not_start(program: str, exit_code: int, stderr_tail: str) -> Failure:
-    said = clip_start(" ".join(stderr_tail.split()), _MESSAGE_CHARS_MAX - 100) or "it gave no reason"
+    error = ERROR_LINE.search(stderr_tail)  # Warnings come before it, and usage or a stack trace after.
+    said = stderr_tail[error.start() :] if error else clip_start(stderr_tail.strip(), _MESSAGE_CHARS_MAX - 100)
+    said = COLOUR.sub("", said) or "it gave no reason"
     kind: Kind = "login" if _by_wording(said, _CLEAR_WORDING) == "login" else "setup"
     return failure(kind, f"{program} could not run (exit {exit_code}): {said}")
 

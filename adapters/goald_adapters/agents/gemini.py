@@ -10,29 +10,29 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
-from goald.text import encodable
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count, describe_call
-from goald_adapters.agents.places import Places, ensure_folder, folder_from
+from goald_adapters.agents.places import Places, ensure_folder, folder_from, within
 from goald_adapters.agents.sessions import SessionFile, SessionTranscript
+from goald_adapters.agents.settings import added_to
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
 _HOME_VARIABLE = "GEMINI_CLI_HOME"
 _LOGINS = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", "mcp-oauth-tokens.json")
 _STATE = ("tmp", "history", "projects.json")
 # Plan mode is no protection: the model may leave it.
-_REVIEWER_POLICY = f"""\
+_REVIEWER_POLICY = """\
 [[rule]]
 toolName = "*"
 decision = "deny"
 priority = 998
 
 [[rule]]
-toolName = ["read_file", "read_many_files", "list_directory", "glob", "grep_search", "mcp_{MCP_SERVER}_*"]
+toolName = ["read_file", "read_many_files", "list_directory", "glob", "grep_search"]
 decision = "allow"
 priority = 999
 """
-_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)} | {41: 401}
+_STATUS_BY_EXIT = {status % 256: status for status in (400, 401, 403, 404, 429, 500, 502, 503, 504)}
 
 
 class Gemini(AgentCli):
@@ -44,31 +44,33 @@ class Gemini(AgentCli):
         home = _home_for_one_run(request)
         argv = [self.program, "--output-format=stream-json", *option("--model", request.model)]
         argv += [f"--include-directories={folder}" for folder in (*request.readable, request.folder)]
-        env = {_HOME_VARIABLE: str(home), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+        env = {_HOME_VARIABLE: str(home)}
         if request.role == "reviewer":
-            # It loads settings, hooks and skills from the folder that it starts in, and no flag stops that.
-            desk = _reviewers_desk(home, request.workspace)
-            argv = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(desk), *argv, "--approval-mode=default"]
-            argv += (f"--policy={desk / 'policy.toml'}", f"--include-directories={request.workspace}")
+            # Only in an untrusted folder does it ignore the workspace's settings, hooks, skills and instructions.
+            env["GEMINI_RESTRICTED_MODE"] = "true"
+            _prepare_for_distrust(home)
+            (home / "reviewer.toml").write_text(_REVIEWER_POLICY)
+            argv += ("--approval-mode=default", f"--policy={home / 'reviewer.toml'}")
         else:
+            env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
             argv.append("--approval-mode=yolo")
         return Launch(argv=tuple(argv), env=env)
 
     def places(self, request: Request) -> Places:
-        root = _gemini_home(request.env) / ".gemini"
-        return Places(writable=tuple(root / name for name in _LOGINS), readonly=(root,))
+        root = _users_home(request.env) / ".gemini"
+        return Places(writable=within(root, (root / name for name in _LOGINS)), readonly=(ensure_folder(root),))
 
     def transcript(self, env: Mapping[str, str]) -> Transcript:
         return GeminiTranscript(env)
 
 
-def _gemini_home(env: Mapping[str, str]) -> Path:
+def _users_home(env: Mapping[str, str]) -> Path:
     return folder_from(env, _HOME_VARIABLE, "")
 
 
 def _home_for_one_run(request: Request) -> Path:
     """A home of links to the user's settings. No flag takes an MCP server, but an extension placed here can."""
-    theirs = _gemini_home(request.env)
+    theirs = _users_home(request.env)
     ours = Path(tempfile.mkdtemp(prefix="gemini-", dir=request.folder))
     extensions = ensure_folder(ours / ".gemini/extensions")
     for pattern in (".agents", ".env", ".gemini/*", ".gemini/extensions/*"):
@@ -82,14 +84,16 @@ def _home_for_one_run(request: Request) -> Path:
     return ours
 
 
-def _reviewers_desk(home: Path, workspace: Path) -> Path:
-    desk = ensure_folder(home / "desk")
-    notes = f"{home.name}.md"  # The only name that counts as instructions, so the worker must not be able to guess it.
-    settings = {"context": {"fileName": notes}, "hooksConfig": {"enabled": False}, "skills": {"enabled": False}}
-    (ensure_folder(desk / ".gemini") / "settings.json").write_text(json.dumps(settings))
-    (desk / notes).write_text(encodable(f"The files to review are in {workspace}. Give tools absolute paths.\n"))
-    (desk / "policy.toml").write_text(_REVIEWER_POLICY)
-    return desk
+def _prepare_for_distrust(home: Path) -> None:
+    """In an untrusted folder it starts only with folder trust switched off, and finds keys only in ~/.env."""
+    if (home / ".gemini/.env").exists():
+        (home / ".env").unlink(missing_ok=True)
+        (home / ".env").symlink_to(".gemini/.env")
+    link = home / ".gemini/settings.json"
+    theirs = link.read_text(encoding="utf-8-sig", errors="replace") if link.exists() else ""
+    settings = added_to(theirs, {"security": {"folderTrust": {"enabled": False}}}, source=str(link.resolve()))
+    link.unlink(missing_ok=True)
+    link.write_text(settings)
 
 
 class _Stats(Struct, frozen=True):
@@ -143,8 +147,8 @@ class GeminiTranscript(SessionTranscript[_Event]):
 
     def take(self, event: _Event) -> None:
         match event:
-            case _Event(type="init", session_id=str(session_id)):
-                self.session = SessionFile(_gemini_home(self.env), f".gemini/tmp/*/chats/*-{session_id[:8]}.jsonl")
+            case _Event(type="init", session_id=str(session_id)) if self.folder:
+                self.session = SessionFile(self.folder, f"gemini-*/.gemini/tmp/*/chats/*-{session_id[:8]}.jsonl")
             case _Event(type="message", role="assistant"):
                 self.said(self.final_message + event.content if self._speaking else event.content)
                 self._speaking = True

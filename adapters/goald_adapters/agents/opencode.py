@@ -1,6 +1,6 @@
 """OpenCode."""
 
-import json
+import tempfile
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
-from goald.errors import Refused
+from goald.text import encodable
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
 from goald_adapters.agents.places import Places, ensure_file, ensure_folder, folder_from, home, within
+from goald_adapters.agents.settings import added_to
 from goald_adapters.seam import Launch, Request, Transcript
 
 _INLINE_SETTINGS = "OPENCODE_CONFIG_CONTENT"
@@ -34,17 +35,16 @@ class OpenCode(AgentCli):
         settings: dict[str, object] = {"plugin": [_RETRY_PLUGIN.as_uri()]}
         env: dict[str, str] = {}
         if request.role == "reviewer":
-            outside = {f"{folder}/*": "allow" for folder in request.readable}
-            allowed = dict.fromkeys(("read", "grep", "glob", f"{MCP_SERVER}_*"), "allow")
-            permission = {"*": "deny", **allowed, "external_directory": {"*": "deny", **outside}}
-            settings |= {"agent": {_REVIEWER: {"mode": "primary", "permission": permission}}, "lsp": False}
-            argv.append(f"--agent={_REVIEWER}")
+            # Even with project settings off, it runs the plugins of the folder that it works in.
+            desk = Path(tempfile.mkdtemp(prefix="opencode-", dir=request.folder))
+            settings |= _reviewer_settings(request, desk)
+            argv += (f"--dir={desk}", f"--agent={_REVIEWER}")
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         else:
             argv.append("--auto")
         if request.mcp_command:
             settings["mcp"] = {MCP_SERVER: {"type": "local", "command": request.mcp_command, "enabled": True}}
-        env[_INLINE_SETTINGS] = json.dumps(_merged(_inline_settings(request.env), settings))
+        env[_INLINE_SETTINGS] = added_to(request.env.get(_INLINE_SETTINGS, ""), settings, source=_INLINE_SETTINGS)
         return Launch(argv=tuple(argv), env=env, readonly=(_RETRY_PLUGIN,))
 
     def places(self, request: Request) -> Places:
@@ -66,18 +66,14 @@ class OpenCode(AgentCli):
         return OpenCodeTranscript(env)
 
 
-def _inline_settings(env: Mapping[str, str]) -> object:
-    try:
-        return json.loads(env.get(_INLINE_SETTINGS) or "{}")
-    except ValueError as error:
-        message = f"goald adds to {_INLINE_SETTINGS}, which is not plain JSON: {error}."
-        raise Refused("agent-settings", message, "Correct it, or move it to the file in OPENCODE_CONFIG.") from error
-
-
-def _merged(theirs: object, ours: object) -> object:
-    if isinstance(theirs, dict) and isinstance(ours, dict):
-        return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
-    return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours
+def _reviewer_settings(request: Request, desk: Path) -> dict[str, object]:
+    notes = desk / "notes.md"
+    notes.write_text(encodable(f"The files to review are in {request.workspace}. Give tools absolute paths.\n"))
+    readable = {f"{folder}/*": "allow" for folder in (request.workspace, *request.readable)}
+    tools = dict.fromkeys(("read", "grep", "glob", f"{MCP_SERVER}_*"), "allow")
+    permission = {"*": "deny", **tools, "external_directory": {"*": "deny", **readable}}
+    reviewer = {"mode": "primary", "permission": permission}
+    return {"agent": {_REVIEWER: reviewer}, "instructions": [str(notes)], "lsp": False}
 
 
 class _Cache(Struct, frozen=True):

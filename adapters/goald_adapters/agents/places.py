@@ -20,9 +20,10 @@ _SCRIPTS = ("*.sh", "*.py", "*.js", "*.mjs", "*.ts", "*.md", "bin", "scripts")
 class Places:
     writable: tuple[Path, ...] = ()
     readonly: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
 
     def __add__(self, other: "Places") -> "Places":
-        return Places(self.writable + other.writable, self.readonly + other.readonly)
+        return Places(self.writable + other.writable, self.readonly + other.readonly, self.hidden + other.hidden)
 
 
 def home(env: Mapping[str, str]) -> Path:
@@ -63,6 +64,11 @@ def state_folder(root: Path, *, folders: Iterable[str], files: Mapping[str, str]
     guarded += [ensure_file(root / name, neutral) for name, neutral in files.items()]
     guarded += [path for pattern in (*patterns, *_SCRIPTS) for path in root.glob(pattern)]
     return Places((root,), within(root, dict.fromkeys(guarded)))
+
+
+def private_folders(root: Path, *names: str) -> Places:
+    """For scripts that a CLI writes as it starts, and that its other sessions run."""
+    return Places(hidden=within(root, [ensure_folder(root / name) for name in names]))
 
 
 def workspace_settings(workspace: Path) -> Places:
