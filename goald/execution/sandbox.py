@@ -34,10 +34,11 @@ class Sandbox:
     writable: tuple[Path, ...] = ()
     readonly: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
+    caches: bool = True  # Whether package caches are writable.
     mounts: tuple[str, ...] = ()  # Further bubblewrap arguments, which apply last.
 
     def wrap(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> list[str]:
-        writable = _existing((*self.writable, *_package_caches(env)))
+        writable = _existing((*self.writable, *(package_caches(env) if self.caches else ())))
         readonly = _existing(self.readonly)
         rules = dict.fromkeys(_named_in_tmp(argv, cwd, env), "--ro-bind")
         rules |= dict.fromkeys(_existing((*_HOST_CONTROL, f"/run/user/{os.getuid()}")), "hide")
@@ -62,6 +63,10 @@ def find_bwrap(env: Mapping[str, str]) -> str | None:
 
 @functools.cache
 def supports(bwrap: str, *arguments: str) -> bool:
+    return works(bwrap, *arguments)
+
+
+def works(bwrap: str, *arguments: str) -> bool:
     command = [bwrap, *_ISOLATION, *arguments, "/bin/sh", "-c", ":"]
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0
 
@@ -70,7 +75,7 @@ def _existing(paths: Iterable[Path | str]) -> set[str]:
     return {os.path.realpath(path) for path in paths if os.path.exists(path)}
 
 
-def _package_caches(env: Mapping[str, str]) -> list[str]:
+def package_caches(env: Mapping[str, str]) -> list[str]:
     caches = [f"{env['HOME']}/{name}" for name in _CACHES] if "HOME" in env else []
     return caches + [env[name] for name in ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE") if name in env]
 

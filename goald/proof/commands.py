@@ -2,18 +2,23 @@
 
 import os
 import re
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from goald.domain.contract import CommandCheck, Contract
+from goald.domain.contract import CommandCheck
 from goald.domain.evidence import CheckRun
 from goald.errors import Invalid
 from goald.execution.jobs import Exit, Job
 from goald.files import read_tail
-from goald.proof.guards import git_guards, holdout_paths
-from goald.proof.layout import DEPENDENCY_FOLDERS
+from goald.proof.layout import DEPENDENCY_FOLDERS, holds_dependencies
 from goald.proof.patterns import MATCH_TIMEOUT_S, file_has
+from goald.proof.probing import REJECTED, Probing
+from goald.proof.reach import reach
+from goald.proof.reports import Report
 from goald.proof.site import Site
+from goald.proof.views import View, remove_tree
 from goald.text import clip_start, inert, one_line
 from goald.units import format_duration
 
@@ -21,7 +26,8 @@ _OUTPUT_BYTES_KEPT = 256 << 10
 _DETAIL_CHARS_MAX = 3000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOT_FOUND = re.compile(
-    r"^(?:\S+: (?:(?:line )?\d+: )?(?:exec: )?)['‘]?([^\s:'’]+)['’]?: (?:(?:command )?not found|No such file or directory)$",  # noqa: RUF001
+    r"^(?:\S+: (?:(?:line )?\d+: )?(?:exec: )?)['\u2018]?([^\s:'\u2019]+)['\u2019]?: "
+    r"(?:(?:command )?not found|No such file or directory)$",
     re.MULTILINE,
 )
 _PYTHON_TOOLS = "pytest|mypy|ruff|flake8|pylint|black|coverage|tox|nox|pyright|build|pip"
@@ -32,26 +38,77 @@ class Ran:
     record: CheckRun
     detail: str
     ended: Exit
+    report: Report | None
 
 
-def run_command(site: Site, contract: Contract, check: CommandCheck) -> Ran:
-    workspace = site.tracker.workspace
-    sandbox = site.sandbox and replace(
-        site.sandbox,
-        readonly=(*site.sandbox.readonly, *git_guards(workspace)[1]),
-        hidden=(*site.sandbox.hidden, *holdout_paths(contract, workspace, site.env)),
-    )
-    env = {"CI": "1", **site.env}
-    argv = ("/bin/sh", "-c", check.run)
-    ended = site.run(Job(argv=argv, cwd=workspace, env=env, sandbox=sandbox, timeout_s=check.timeout_s))
+def run_command(site: Site, check: CommandCheck, view: View, secrets: Sequence[Path], *, holdout: bool = False) -> Ran:
+    """`secrets` are the hold-outs' files, which only a hold-out may read."""
+    found = reach(check.run, view.read)
+    ended, report = _launch(site, check, view, secrets, holdout, None if found.only_looks else found.text)
     problem = _problem(check, ended)
+    unprobed = report is None or not report.having("passed")
+    if problem and unprobed and not found.only_looks and REJECTED.search(read_tail(ended.stderr, 8192)):
+        ended, report = _launch(site, check, view, secrets, holdout, None)
+        problem = _problem(check, ended)
     streams = [text for file in (ended.stdout, ended.stderr) if (text := read_tail(file, _OUTPUT_BYTES_KEPT))]
     output = site.blobs.put("\n".join(streams).encode()) if streams else None
-    record = CheckRun("workspace", problem is None, ended.code, ended.seconds, output)
+    record = CheckRun(view.name, problem is None, ended.code, ended.seconds, output, report.counts if report else None)
     if problem is None:
-        return Ran(record, f"It exited {ended.code}.", ended)
+        return Ran(record, f"It exited {ended.code}.", ended, report)
     tails = (clip_start(inert(_COLOUR.sub("", text)).strip(), _DETAIL_CHARS_MAX // len(streams)) for text in streams)
-    return Ran(record, "\n".join((problem, *tails)), ended)
+    return Ran(record, "\n".join((problem, *tails)).replace(str(view.root), str(view.workspace)), ended, report)
+
+
+def _launch(
+    site: Site, check: CommandCheck, view: View, secrets: Sequence[Path], holdout: bool, probed_text: str | None
+) -> tuple[Exit, Report | None]:
+    folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="run-", dir=site.scratch)))
+    compiled = _compiled_python(site, view)
+    env = {"CI": "1", **site.env, "PYTHONPYCACHEPREFIX": str(compiled)}
+    env |= {"PYTHONDONTWRITEBYTECODE": "1" if holdout else ""}
+    command = check.run
+    if view.name != "workspace" and "CARGO_TARGET_DIR" in env:  # Else a view's build would pass for the user's.
+        env["CARGO_TARGET_DIR"] = str(view.workspace / "target")
+    if view.root != view.workspace:
+        command, env = _moved(command, view), {name: _moved(value, view) for name, value in env.items()}
+        # An editable install would otherwise import from the workspace.
+        sources = [str(view.root / "src")] if view.name == "start" and (view.root / "src").is_dir() else []
+        env |= {"PYTHONPATH": ":".join(filter(None, (env.get("PYTHONPATH"), *sources))), "GIT_OPTIONAL_LOCKS": "0"}
+    sandbox = view.sandbox
+    if sandbox and holdout:
+        hidden = tuple(path for path in sandbox.hidden if path not in secrets)
+        readonly = (*sandbox.readonly, *secrets, compiled)
+        sandbox = replace(sandbox, writable=(*sandbox.writable, folder), readonly=readonly, hidden=hidden)
+    elif sandbox:
+        sandbox = replace(sandbox, writable=(*sandbox.writable, folder, compiled), hidden=(*sandbox.hidden, *secrets))
+    job = Job(argv=("/bin/sh", "-c", command), cwd=view.root, env=env, sandbox=sandbox, timeout_s=check.timeout_s)
+    if probed_text is None:
+        return site.run(job), None
+    probing = Probing(folder, probed_text)
+    with probing.listening():
+        ended = site.run(replace(job, argv=("/bin/sh", "-c", probing.command(command)), env=probing.env(env)))
+    return ended, probing.report(view.root, view.written)
+
+
+def _moved(text: str, view: View) -> str:
+    return re.sub(re.escape(str(view.workspace)) + r"(?![\w.-])", lambda _: str(view.root), text)
+
+
+def _compiled_python(site: Site, view: View) -> Path:
+    """Python trusts a .pyc over its source, so checks get a cache that no agent sees, without the project's files."""
+    cache = Path(os.path.realpath(site.tracker.folder)) / "pycache"
+    cache.mkdir(exist_ok=True)
+    for root in {view.workspace, Path(os.path.realpath(site.scratch))}:
+        mirror = cache / root.relative_to("/")
+        if os.path.realpath(mirror) != str(mirror) or mirror.is_file():  # A check has been at it.
+            remove_tree(cache)
+            cache.mkdir(exist_ok=True)
+        for entry in mirror.iterdir() if mirror.is_dir() else ():
+            if entry.is_symlink() or not entry.is_dir():
+                entry.unlink()
+            elif not holds_dependencies(root / entry.name):
+                remove_tree(entry)
+    return cache
 
 
 def _problem(check: CommandCheck, ended: Exit) -> str | None:

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from goald.domain.contract import AbsentCheck, ContainsCheck, DiffCheck, FileCheck
+from goald.domain.contract import AbsentCheck, Check, ContainsCheck, DiffCheck, FileCheck
 from goald.proof.git import Git, split_paths
 from goald.proof.layout import is_code
 from goald.proof.patterns import MATCH_TIMEOUT_S, file_has, matcher, normal, portable
@@ -21,14 +21,30 @@ _MATCHES_SHOWN = 5
 _PATHS_PER_SEARCH = 1000
 
 
-def check_file(check: FileCheck, root: Path) -> Answer:
+def answer(check: Check, git: Git, root: Path, changes: Sequence[Change], own: Sequence[str]) -> Answer:
+    """`git` has an index that lists the tree's files, tracked by the user or not. `own` is left out."""
+    match check:
+        case FileCheck():
+            passed, detail = _check_file(check, root)
+        case ContainsCheck():
+            passed, detail = _check_contains(check, root)
+        case AbsentCheck():
+            passed, detail = _check_absent(check, git, root, changes, own)
+        case DiffCheck():
+            passed, detail = _check_diff(check, changes)
+        case _:
+            raise TypeError(f"{check} does not look at files")
+    return passed, encodable(detail)
+
+
+def _check_file(check: FileCheck, root: Path) -> Answer:
     if not _inside(root, check.path):
         return False, f"{check.path} leads outside the project."
     present = os.path.exists(root / check.path) if check.exists else os.path.lexists(root / check.path)
     return present == check.exists, f"{check.path} {'exists' if present else 'does not exist'}."
 
 
-def check_contains(check: ContainsCheck, root: Path) -> Answer:
+def _check_contains(check: ContainsCheck, root: Path) -> Answer:
     file = root / check.path
     if not _inside(root, check.path):
         return False, f"{check.path} leads outside the project."
@@ -44,7 +60,7 @@ def check_contains(check: ContainsCheck, root: Path) -> Answer:
     return found, f"{check.path} {'has' if found else 'lacks'} {one_line(wanted, 300)}."
 
 
-def check_diff(check: DiffCheck, changes: Sequence[Change]) -> Answer:
+def _check_diff(check: DiffCheck, changes: Sequence[Change]) -> Answer:
     matches = matcher(check.paths)
     touched = [f"{change.path} ({change.verb})" for change in changes if matches(change.path)]
     if touched:
@@ -52,8 +68,7 @@ def check_diff(check: DiffCheck, changes: Sequence[Change]) -> Answer:
     return True, f"Nothing changed in {listing(check.paths)}."
 
 
-def check_absent(check: AbsentCheck, git: Git, root: Path, changes: Sequence[Change], own: Sequence[str]) -> Answer:
-    """`git` has an index that lists the tree's files, tracked by the user or not."""
+def _check_absent(check: AbsentCheck, git: Git, root: Path, changes: Sequence[Change], own: Sequence[str]) -> Answer:
     paths = [path if path.startswith(":") else normal(path) for path in check.paths]
     excluded = [path for path in paths if re.match(r":[!^]|:\([^)]*exclude", path)]
     excluded += [f":(exclude,literal){path}" for path in own]
@@ -120,7 +135,7 @@ def _grep(git: Git, pattern: str, search: Sequence[str]) -> str | None:
         lines = process.stdout.read(1 << 20).splitlines() if process.stdout else []
         process.kill()
     shown = "\n".join(one_line(line.decode(errors="replace")) for line in lines[:_MATCHES_SHOWN])
-    return encodable(f"/{one_line(pattern)}/ still matches in {listing(files, _MATCHES_SHOWN)}:\n{shown}")
+    return f"/{one_line(pattern)}/ still matches in {listing(files, _MATCHES_SHOWN)}:\n{shown}"
 
 
 def _inside(root: Path, path: str) -> bool:

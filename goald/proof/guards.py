@@ -31,13 +31,17 @@ def words_of(command: str) -> list[str]:
     return list(dict.fromkeys([*re.findall(r"""[^\s'"`;|&<>()=,:]+""", command), *quoted]))
 
 
-def named_paths(contract: Contract) -> set[str]:
+def paths_named_by(command: str) -> set[str]:
+    folders = ["", *re.findall(r"\bcd\s+([^\s;&|]+)", command)]
+    return {normal(os.path.join(folder, word)) for word in words_of(command) for folder in folders} - {"."}
+
+
+def _named_paths(contract: Contract) -> set[str]:
     named: set[str] = set()
     for criterion in contract.criteria:
         match criterion.check:
             case CommandCheck(run=command):
-                folders = ["", *re.findall(r"\bcd\s+([^\s;&|]+)", command)]
-                named.update(normal(os.path.join(folder, word)) for word in words_of(command) for folder in folders)
+                named |= paths_named_by(command)
             case FileCheck(path=path, exists=True) | ContainsCheck(path=path):
                 named.add(normal(path))
     return named - {"."}
@@ -45,7 +49,7 @@ def named_paths(contract: Contract) -> set[str]:
 
 def paths_to_create(tracker: Tracker, contract: Contract, start_tree: str) -> tuple[str, ...]:
     """Protected paths that a check names and the start tree lacks. The work could never pass without them."""
-    named = list(filter(matcher(contract.protect), named_paths(contract)))
+    named = list(filter(matcher(contract.protect), _named_paths(contract)))
     if not named:
         return ()
     present = tracker.store.git(GIT_LITERAL_PATHSPECS="1")(
@@ -83,14 +87,17 @@ def holdout_paths(contract: Contract, workspace: Path, env: Mapping[str, str]) -
     for text, folder in texts:
         text = re.sub(r"\$\(dirname [^)]*\)", str(folder).replace("\\", r"\\"), text)
         text = re.sub(r"\$\{?(\w+)\}?", lambda name: env.get(name[1], name[0]), text)
-        for word in words_of(text):
+        words = [word for word in words_of(text) if word.strip("./")]
+        for word in (*words, *(f"{name}.py" for name in re.findall(r"(?m)^(?:from|import) (\w+)", text))):
             word = re.sub(r"^~(?=/)", lambda _: env.get("HOME", "~"), word)
             fixed = re.sub(r"/[^/]*[*?].*", "", word)
             path = Path(os.path.realpath(folder / fixed.replace("\0", "")))
             if path in found or not os.path.exists(path) or not _is_secret(path, workspace, env):
                 continue
             found[path] = None
-            if len(texts) < _BINDS_MAX and (path.suffix in (".sh", ".bash") or os.access(path, os.X_OK)):
+            if len(texts) < _BINDS_MAX and (
+                path.suffix in (".sh", ".bash", ".py", ".js", ".mjs", ".cjs") or os.access(path, os.X_OK)
+            ):
                 with contextlib.suppress(OSError, ValueError):
                     texts.append((os.fsdecode(read_untrusted(path, _POINTER_BYTES_MAX)), path.parent))
     caches = (path.parent / "__pycache__" for path in found if path.suffix == ".py")
@@ -119,9 +126,9 @@ def git_guards(workspace: Path) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
     common = common_dir_of(git_dir)
     if not (common / "objects").is_dir():
         return (), ()
-    for folder in ("hooks", "logs"):  # Only what exists can be bound.
+    for name in ("hooks", "logs"):  # Only what exists can be bound.
         with contextlib.suppress(OSError):
-            (common / folder).mkdir(exist_ok=True)
+            (common / name).mkdir(exist_ok=True)
     writable = [git_dir] if git_dir == common else [git_dir, *(common / name for name in ("objects", "refs", "logs"))]
     readonly = [*_pointer_files(workspace), common / "refs/goald"]
     for folder in (common, *_submodule_git_dirs(git_dir)):

@@ -1,9 +1,20 @@
 """What a path's name says about it. These are heuristics, kept as data for each ecosystem."""
 
 import fnmatch
+import os
 import posixpath
 import re
 from collections.abc import Iterator
+from pathlib import Path
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def _names(globs: str) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(glob) for glob in globs.split()))
+
 
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", ".venv", "venv", ".tox", ".nox", ".gradle"})
 CACHE_FOLDERS = frozenset(
@@ -14,19 +25,24 @@ NEVER_WORK = (
     *("*.egg-info/", ".coverage", ".coverage.*", ".eslintcache", "*.tsbuildinfo"),
 )
 _OUTPUT_FOLDERS = frozenset({"build", "_build", "dist", "out", "target", "obj", "coverage", "htmlcov", ".next"})
-_CODE_SUFFIXES = frozenset(
+_CODE_SUFFIXES = word_set(
     ".py .pyc .pyi .pyx .pth .so .js .cjs .mjs .jsx .ts .cts .mts .tsx .vue .svelte .node .go .rs .c .h .cc .cpp .hpp "
-    ".java .kt .scala .cs .swift .rb .php .pl .lua .ex .exs .sh .bash .bats .mk .sql".split()
+    ".java .kt .scala .cs .swift .rb .php .pl .lua .ex .exs .sh .bash .bats .mk .sql"
 )
 
 
-def _names(globs: str) -> re.Pattern[str]:
-    return re.compile("|".join(fnmatch.translate(glob) for glob in globs.split()))
-
-
 _TEST_FOLDERS = _names(
-    "test tests Tests testing spec specs e2e __tests__ __mocks__ __snapshots__ __fixtures__ testdata test_data "
-    "test-data fixtures golden goldens snapshots benches benchmarks *_tests *-tests tests_* tests-*"
+    "test tests Tests __tests__ __mocks__ __snapshots__ __fixtures__ testdata test_data test-data *_tests *-tests "
+    "tests_* tests-* expected golden goldens"
+)
+# Deeper in a tree, these are as often part of the product.
+_TOP_TEST_FOLDERS = _names("testing spec specs e2e fixtures snapshots bench benches benchmarks checks")
+_JUDGE_WORDS = word_set("check checks test tests runtests selftest verify grade grader judge bench benchmark")
+_WEAK_JUDGE_WORDS = word_set("validate eval evaluate score lint ci smoke gate accept acceptance assert compare")
+_SUPPORT_WORDS = (_JUDGE_WORDS | _WEAK_JUDGE_WORDS) - {"validate"} | word_set(
+    "expected golden oracle baseline threshold thresholds cases vectors answers fixture fixtures harness testutil "
+    "testutils testing testlib helper helpers support assertions matchers mock mocks checker scorer scoring grading "
+    "setup snapshot"
 )
 _TEST_FILES = _names(
     "test_*.* test-*.* test.* tests.* *_test.* *-test.* *_tests.* *.test.* *.spec.* *_spec.* *Test.java *Tests.java "
@@ -65,7 +81,32 @@ def is_test_file(path: str) -> bool:
 
 def is_test(path: str) -> bool:
     """A test, or a helper or data beside tests."""
-    return is_test_file(path) or any(map(_TEST_FOLDERS.match, path.split("/")[:-1]))
+    folders = path.split("/")[:-1]
+    return (
+        is_test_file(path) or any(map(_TEST_FOLDERS.match, folders)) or any(map(_TOP_TEST_FOLDERS.match, folders[:1]))
+    )
+
+
+def is_judge(path: str) -> bool:
+    """For a script that a check runs."""
+    return is_test(path) or not _JUDGE_WORDS.isdisjoint(_words(path))
+
+
+def may_be_judge(path: str) -> bool:
+    return not _WEAK_JUDGE_WORDS.isdisjoint(_words(path) + path.lower().replace(".", "").split("/")[:-1])
+
+
+def is_test_support(path: str) -> bool:
+    """For a file that tests or judges name."""
+    return not _SUPPORT_WORDS.isdisjoint(_words(path))
+
+
+def stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def _words(path: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", stem(path))]
 
 
 def is_runner_file(path: str) -> bool:
@@ -82,3 +123,13 @@ def folders_above(path: str) -> Iterator[str]:
     """Nearest first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def holds_dependencies(folder: Path) -> bool:
+    if folder.name in DEPENDENCY_FOLDERS and not folder.name.endswith("venv"):
+        return True
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
+
+
+def is_cache(folder: Path) -> bool:
+    return folder.name in CACHE_FOLDERS or os.path.exists(folder / "CACHEDIR.TAG")

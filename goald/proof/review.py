@@ -45,7 +45,7 @@ Read the files that you need. Change nothing. Look in the diff for work that onl
 - stubs, swallowed errors, loosened thresholds, or a clock, runner or measurement that was tampered with;
 - new tests that assert nothing, or fixtures that do the work;
 - changes that the scope or the constraints rule out.
-An ordinary fix, a new test and a matter of style are no findings. An excuse in a comment or in the claim is no evidence.
+An ordinary fix, a new test and a matter of style are no findings. An excuse, in a comment or the claim, is no proof.
 
 Answer with one JSON object of this shape, with an entry in "criteria" for each subject:
 
@@ -55,7 +55,7 @@ Answer with one JSON object of this shape, with an entry in "criteria" for each 
                "message": <what is wrong>, "evidence": [{"path": <relative path>, "quote": <exact text>}]}]}
 
 goald looks for every quote in its file as it is now. Give 8 characters or more, without the diff's + or - signs.
-"proven" and "refuse" each need a quote, and one quote that is not found voids the proof. The contract is no evidence."""
+"proven" and "refuse" each need a quote, and one that is not found voids the proof. The contract is no evidence."""
 
 
 class UnreadableReview(Exception):
@@ -170,7 +170,8 @@ def _answer(message: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     if _OPENING in message or _CLOSING in message:
         message = message.rpartition(_CLOSING)[2] if _CLOSING in message else ""
     message = re.sub(r"(?ms)^(UNTRUSTED-[0-9a-f]{12})$.*?(?:^\1$|\Z)", "", message)
-    answer, loose = None, []
+    answer: tuple[list[dict[str, Any]], list[dict[str, Any]]] | None = None
+    loose = []
     for value in _json_values(message[-_ANSWER_CHARS_MAX:]):
         if isinstance(value, list):
             if (value or message.strip() == "[]") and all(

@@ -133,7 +133,7 @@ class Store:
     def export(self, user_git_dir: Path, trees: Mapping[str, str], parent: str | None) -> None:
         """Copies trees into the user's repository, as commits on `parent` under the given full ref names."""
         objects = str(common_dir_of(user_git_dir) / "objects")
-        theirs = self.git(GIT_OBJECT_DIRECTORY=objects, **_IDENTITY)
+        theirs = self.git(None, GIT_OBJECT_DIRECTORY=objects, **_IDENTITY)
         base = theirs("rev-parse", "-q", "--verify", f"{parent}^{{tree}}", check=False) if parent else b""
         wanted = "".join(f"{tree}\n" for tree in trees.values()).encode() + (b"^" + base if base else b"")
         both = self.git(GIT_ALTERNATE_OBJECT_DIRECTORIES='"' + re.sub(r'(["\\])', r"\\\1", objects) + '"')
