@@ -15,7 +15,7 @@ from goald.client import Client
 from goald.errors import Invalid, Refused
 from goald.text import encodable, one_line
 
-_TOLD = ("attempt.", "contract.", "budget.warned", "owner.steered", "plan.step", "decision.closed")
+_TOLD = ("attempt.", "contract.", "budget.warned", "owner.steered", "plan.step", "decision.closed", "wave.")
 
 
 class _LiveLine:

@@ -76,14 +76,16 @@ def _parse_seconds(text: str) -> float:
 duration = _typed(units.parse_duration)
 seconds = _typed(_parse_seconds)
 count = _typed(_parse_count)
+tokens = _typed(units.parse_tokens)
+cost = _typed(units.parse_cost)
 
 
 def add_budget_arguments(parser: argparse.ArgumentParser, title: str) -> None:
     group = parser.add_argument_group(title)
     group.add_argument("--rounds", type=count, metavar="N", help="agent rounds")
     group.add_argument("--wall", type=duration, metavar="3h", help="time spent working or waiting")
-    group.add_argument("--tokens", type=_typed(units.parse_tokens), metavar="3M", help="input and output tokens")
-    group.add_argument("--cost", type=_typed(units.parse_cost), metavar="20", help="US dollars")
+    group.add_argument("--tokens", type=tokens, metavar="3M", help="input and output tokens")
+    group.add_argument("--cost", type=cost, metavar="20", help="US dollars")
 
 
 def budget_of(args: argparse.Namespace) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def status(args: argparse.Namespace) -> int:
     elif "id" in view:
         show_status(view)
     elif view["goals"]:
-        show_table(view["goals"], with_project=view["project"] is None)
+        show_table(view["goals"], last_column="" if view["project"] else "project")
         if any(goal["status"] in ("needs-decision", "draft") for goal in view["goals"]):
             show("\nSomething needs you: goalctl decide")
     else:

@@ -44,13 +44,14 @@ def status_text(view: View) -> str:
     return f"{view['status']} ({view['reason']})" if view["reason"] else str(view["status"])
 
 
-def show_table(views: Sequence[View], with_project: bool = False) -> None:
+def show_table(views: Sequence[View], last_column: str = "") -> None:
     rows = [(view["id"], status_text(view), view["progress"], spend_text(view)) for view in views]
     widths = [max(len(row[column]) for row in rows) + 2 for column in range(4)]
     for view, row in zip(views, rows, strict=True):
         name, status, progress, spend = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        project = styled(one_line(view["project"]), "dim") if with_project else ""
-        show(name, styled(status, view["status"]), progress, spend, project)
+        show(
+            name, styled(status, view["status"]), progress, spend, styled(one_line(view.get(last_column) or ""), "dim")
+        )
 
 
 def field(label: str, text: str) -> None:
@@ -69,6 +70,14 @@ def show_status(view: View) -> None:
     field("spent", spend_text(view))
     if view["kind"] == "goal":
         _show_goal(view)
+    elif view["kind"] == "batch":
+        show()
+        show_table(view["goals"], last_column="branch")
+        show()
+    else:
+        from goald.cli.wave_text import show_wave
+
+        show_wave(view)
     for position, command in enumerate(view["next"]):
         field("" if position else "next", command)
 

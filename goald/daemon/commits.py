@@ -42,6 +42,8 @@ class Transaction:
             self.first = self.first or Applied(event.stream, event.seq)
             self._to_advance[event.stream] = None
             if parent := self.world[event.stream].parent:
+                # It goes first, so that a limit of its own can stop the next round.
+                self._to_advance.pop(parent, None)
                 self._to_advance[parent] = None
 
     def run_to_rest(self) -> None:

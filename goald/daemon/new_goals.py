@@ -80,6 +80,14 @@ def draw_up(
     )
 
 
+def left_behind(work_tree: Path, env: Mapping[str, str]) -> list[str]:
+    """What to tell an owner whose work starts from HEAD."""
+    changed = clones.Git(work_tree, env).optional(
+        "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
+    )
+    return ["Isolated workspaces start from HEAD, so your uncommitted changes are not in them."] if changed else []
+
+
 def fitted_to(contract: Contract, options: RunOptions, budget: Budget) -> RunOptions:
     if budget.cost_usd is not None:
         for agent in filter(None, (options.agent, options.fallback)):

@@ -129,7 +129,7 @@ class SignalFiles:
         path = self._host.layout.signals(stream, agent) / ACK_FILE
         try:
             if agent == signals.WHOLE or agent not in self._host.world[stream].mailboxes:
-                return None
+                return
             if (stream, agent) in self._awaited:
                 self._seen[path] = path.lstat().st_ctime_ns
             else:
@@ -137,11 +137,12 @@ class SignalFiles:
             text = read_untrusted(path, ACK_BYTES_MAX).decode("utf-8-sig")
             found: _AckFile | str = msgspec.json.decode(text, type=_AckFile, strict=False)
         except (KeyError, FileNotFoundError):
-            return None
+            return
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             if patient:
                 await asyncio.sleep(HALF_WRITTEN_GRACE_S)
-                return await self._read_ack(stream, agent, patient=False)
+                await self._read_ack(stream, agent, patient=False)
+                return
             found = f"it cannot be read: {error.strerror if isinstance(error, OSError) else str(error)[:200]}"
 
         def record(transaction: Transaction) -> None:

@@ -29,9 +29,9 @@ FINAL: frozenset[Status] = GIVEN_UP | {"done"}
 TRANSITIONS: dict[Status, frozenset[Status]] = {
     "draft": GIVEN_UP | {"queued"},
     "queued": GIVEN_UP | STOPPED | WORKING,
-    "running": GIVEN_UP | STOPPED | WORKING,
-    "waiting": GIVEN_UP | STOPPED | WORKING,
-    "verifying": FINAL | STOPPED | WORKING,
+    "running": GIVEN_UP | STOPPED | ACTIVE,
+    "waiting": GIVEN_UP | STOPPED | ACTIVE,
+    "verifying": FINAL | STOPPED | ACTIVE,
     "paused": FINAL | {"queued", "needs-decision"},
     "needs-decision": FINAL | {"queued", "needs-decision"},
     "done": frozenset(),

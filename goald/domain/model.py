@@ -4,40 +4,51 @@ from datetime import datetime
 
 import goald.domain.goals.evolve  # noqa: F401  (registers its folds)
 from goald.domain.base import FOLDS, OPENINGS, Event, Subject, World
+from goald.domain.batches import rules as batches
+from goald.domain.batches.state import Batch
 from goald.domain.contract import Budget
 from goald.domain.goals import owner
 from goald.domain.goals.advance import advance as advance_goal
 from goald.domain.goals.signalling import RESIDENT_AGENT, signal_of
 from goald.domain.goals.state import Goal
 from goald.domain.mailboxes import SignalState
+from goald.domain.schedules import Schedule
 from goald.errors import Invalid
 
 EVENT_TYPES: tuple[type[Event], ...] = (*OPENINGS, *FOLDS)
-SUBJECT_TYPES: tuple[type[Subject], ...] = (Goal,)
+SUBJECT_TYPES: tuple[type[Subject], ...] = (Goal, Batch, Schedule)
 
 
 def advance(subject: Subject, world: World, now: datetime) -> list[Event]:
     """The events that follow from a subject's state by themselves."""
     if isinstance(subject, Goal):
         return advance_goal(subject, world, now)
+    if isinstance(subject, Batch):
+        return batches.advance(subject, world, now)
     return []
 
 
 def pause(subject: Subject, world: World) -> list[Event]:
     if isinstance(subject, Goal):
         return owner.pause(subject)
+    if isinstance(subject, Batch):
+        return batches.pause(subject, world)
     raise _not_for(subject, "paused")
 
 
 def resume(subject: Subject, extra: Budget, world: World, now: datetime) -> list[Event]:
     if isinstance(subject, Goal):
         return owner.resume(subject, extra, world, now)
+    if isinstance(subject, Batch):
+        return batches.resume(subject, extra, world, now)
     raise _not_for(subject, "resumed")
 
 
 def cancel(subject: Subject, world: World) -> list[Event]:
     if isinstance(subject, Goal):
         return owner.cancel(subject)
+    if isinstance(subject, Batch):
+        return batches.cancel(subject, world)
     raise _not_for(subject, "cancelled")
 
 

@@ -20,10 +20,11 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS mark (code TEXT, seq INTEGER, end_offset INTEGER, signature TEXT);
 CREATE TABLE IF NOT EXISTS subjects (
-    first_seq INTEGER PRIMARY KEY, stream TEXT UNIQUE, id TEXT, project TEXT, finished INTEGER, state BLOB
+    first_seq INTEGER PRIMARY KEY, stream TEXT UNIQUE, kind TEXT, id TEXT, project TEXT, finished INTEGER, state BLOB
 );
 CREATE INDEX IF NOT EXISTS by_id ON subjects (id, project);
 CREATE INDEX IF NOT EXISTS by_project ON subjects (project);
+CREATE INDEX IF NOT EXISTS by_kind ON subjects (kind, project);
 CREATE INDEX IF NOT EXISTS unfinished ON subjects (finished) WHERE NOT finished;
 CREATE TABLE IF NOT EXISTS history (stream TEXT, last_offset INTEGER, offsets BLOB);
 CREATE INDEX IF NOT EXISTS by_stream ON history (stream, last_offset);
@@ -81,8 +82,8 @@ class Index:
         with self._db as db:
             db.execute("DELETE FROM mark")
             db.execute("INSERT INTO mark VALUES (?, ?, ?, ?)", (_code_fingerprint(), *mark))
-            states = ((s.first_seq, s.stream, s.id, s.project, s.finished, _encode(s)) for s in subjects)
-            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?)", states)
+            states = ((s.first_seq, s.stream, s.kind, s.id, s.project, s.finished, _encode(s)) for s in subjects)
+            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?, ?)", states)
             chunks = ((stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items())
             db.executemany("INSERT INTO history VALUES (?, ?, ?)", chunks)
             db.executemany("REPLACE INTO keys VALUES (?, ?, ?)", ((key, *applied) for key, applied in keys.items()))
@@ -96,11 +97,11 @@ class Index:
             raise KeyError(stream)
         return _decode(row[0])
 
-    def newest(self, project: str | None, limit: int) -> list[Subject]:
-        query = f"SELECT state FROM subjects {'WHERE project = :project' if project else ''} ORDER BY first_seq DESC"
-        return [
-            _decode(row[0]) for row in self._db.execute(f"{query} LIMIT :limit", {"project": project, "limit": limit})
-        ]
+    def newest(self, project: str | None, limit: int, kind: str | None) -> list[Subject]:
+        filters = {name: value for name, value in (("project", project), ("kind", kind)) if value}
+        where = "".join(f" AND {name} = :{name}" for name in filters)
+        query = f"SELECT state FROM subjects WHERE 1{where} ORDER BY first_seq DESC LIMIT :limit"
+        return [_decode(state) for (state,) in self._db.execute(query, {**filters, "limit": limit})]
 
     def with_id(self, subject_id: str) -> list[tuple[int, str, str]]:
         query = "SELECT max(first_seq), project, stream FROM subjects WHERE id = ? GROUP BY project"

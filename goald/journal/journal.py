@@ -51,6 +51,7 @@ class Journal:
             self.seq += len(command)
         if self.log.torn_at is not None:
             self.set_aside = self.log.set_aside(self.log.torn_at, self._home / "set-aside")
+        self.world.subjects.update({stream: self.world[stream] for stream in self._parts_of_unfinished()})
         self.log.sync()
         self.snapshot()
 
@@ -138,16 +139,21 @@ class Journal:
         except sqlite3.OperationalError:
             return  # A full disk, say. Memory keeps it all until the next try.
         self._offsets, self._keys = {}, {}
-        for subject in changed:
-            if subject.finished:
-                del self.world.subjects[subject.stream]
+        for stream in self.world.subjects.keys() - self._parts_of_unfinished():
+            del self.world.subjects[stream]
+
+    def _parts_of_unfinished(self) -> set[str]:
+        """A batch looks at all of its goals at every step, the finished ones too."""
+        return {stream for subject in self.world.unfinished(Subject) for stream in subject.streams}
 
     def applied(self, key: str) -> Applied | None:
         return self._keys.get(key) or self._index.applied(key)
 
-    def newest(self, project: str | None, limit: int) -> list[Subject]:
-        found = {subject.stream: subject for subject in self._index.newest(project, limit)}
-        found |= {s.stream: s for s in self.world.subjects.values() if project in (None, s.project)}
+    def newest(self, project: str | None, limit: int, kind: str | None = None) -> list[Subject]:
+        found = {subject.stream: subject for subject in self._index.newest(project, limit, kind)}
+        found |= {
+            s.stream: s for s in self.world.subjects.values() if project in (None, s.project) and kind in (None, s.kind)
+        }
         return sorted(found.values(), key=lambda subject: -subject.first_seq)[:limit]
 
     def latest(self, subject_id: str, project: str | None = None) -> list[Subject]:

@@ -154,6 +154,8 @@ def next_commands(goal: Goal) -> list[str]:
     if decision is None:
         return [f"goalctl diff {name}", f"goalctl report {name}"] if goal.first else []
     match decision.kind:
+        case "budget" if goal.cut_off and goal.parent:
+            return [f"goalctl resume {goal.parent.partition('.')[0]}"]
         case "budget":
             flag = most_spent(goal, decision.at).flag
             return [f"goalctl resume {name} --{flag} {_EXAMPLE_TOP_UPS[flag]}"]

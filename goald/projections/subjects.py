@@ -1,7 +1,10 @@
 """The status of any kind of subject. A new kind adds its views here."""
 
 from goald.domain.base import Subject, World
+from goald.domain.batches.state import Batch
 from goald.domain.goals.state import Goal
+from goald.errors import Invalid
+from goald.projections.batches import batch_summary, batch_view
 from goald.projections.prompt import EVIDENCE_CHARS_MAX, bullets, evidence_text
 from goald.projections.status import goal_summary, goal_view
 from goald.projections.views import SummaryView
@@ -11,13 +14,17 @@ def summary_of(subject: Subject, world: World) -> SummaryView | None:
     """Its line in a list; None for a kind that is listed elsewhere."""
     if isinstance(subject, Goal):
         return goal_summary(subject)
+    if isinstance(subject, Batch):
+        return batch_summary(subject, world)
     return None
 
 
 def view_of(subject: Subject, world: World, tree_now: str | None = None) -> SummaryView:
     if isinstance(subject, Goal):
         return goal_view(subject, tree_now)
-    raise TypeError(f"a {subject.kind} has no status")
+    if isinstance(subject, Batch):
+        return batch_view(subject, world)
+    raise Invalid("wrong-kind", f"{subject.id} is a {subject.kind}, which has no status.", "See goalctl batch list")
 
 
 def signal_keys(subject: Subject) -> dict[str, object]:

@@ -90,3 +90,15 @@ class GoalView(SummaryView):
     branch: str | None
     pull_request: str | None
     diffstat: dict[str, int] | None
+
+
+class MemberView(SummaryView):
+    depends_on: list[str]
+    branch: str | None
+
+
+class BatchView(SummaryView):
+    goals: list[MemberView]
+    concurrency: int
+    budget: dict[str, float | None]
+    stop_at: str | None

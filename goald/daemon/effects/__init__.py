@@ -6,11 +6,17 @@ from goald.daemon.host import Host
 from goald.daemon.reconciler import Effects
 from goald.domain.base import Subject
 from goald.domain.goals.state import Goal
+from goald.domain.schedules import Schedule
 
 
 def wanted(host: Host, subject: Subject) -> Effects:
     if isinstance(subject, Goal):
         return _for_goal(host, subject)
+    if isinstance(subject, Schedule):
+        from goald.daemon.effects import schedules
+
+        work = schedules.forget_env if subject.finished else schedules.await_and_fire
+        return {f"after {subject.last_seq}": partial(work, host, subject.stream)}
     return {}
 
 

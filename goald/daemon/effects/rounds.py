@@ -2,6 +2,7 @@
 
 import contextlib
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,10 +12,13 @@ from goald.daemon.effects.handoffs import read_handoff
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.supervision import Attempt, Outcome, adapter_for, supervise
 from goald.daemon.effects.surroundings import desk_of, job_env, signal_variables, store_of, tracker_of
-from goald.daemon.host import Host
+from goald.daemon.host import Activity, Host
 from goald.daemon.layout import Layout
 from goald.daemon.reconciler import in_thread
 from goald.domain.attempts import Usage
+from goald.domain.base import Event
+from goald.domain.batches import rules as batches
+from goald.domain.batches.state import Batch
 from goald.domain.goals import outcomes
 from goald.domain.goals.events import AttemptEnded, AttemptStarted
 from goald.domain.goals.limits import is_exhausted
@@ -40,6 +44,8 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
             await host.commits.insist(
                 lambda t: t.record(stream, outcomes.over_budget(host.goal(stream), started.number))
             )
+        if (batch := goal.parent) and _over_total_budget(host, batch):
+            await host.commits.insist(lambda transaction: transaction.record(batch, _over_total_budget(host, batch)))
 
     price = None
     with contextlib.suppress(Invalid):  # Broken settings are reported when the job is made.
@@ -49,7 +55,9 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
         number=started.number,
         transcript=adapter_for(started.agent).transcript(env),
         price=price,
-        make_job=lambda: _job(layout, goal, started, now),
+        make_job=partial(
+            _job, layout, goal, started, now, _cost_left(host, goal) if started.role == "worker" else None
+        ),
         must_stop=lambda: started.number in host.goal(stream).stop_requests,
         on_usage=enforce_budget,
     )
@@ -59,7 +67,21 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
     await host.commits.insist(lambda transaction: transaction.record(stream, [ended]))
 
 
-def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime) -> Job:
+def _over_total_budget(host: Host, stream: str) -> list[Event]:
+    batch = host.world.get(stream, Batch)
+    running = (host.activity.get(member.stream, Activity()).usage for member in batch.members)
+    return batches.cut_off_if_spent(batch, batches.goals_of(batch, host.world), sum(filter(None, running), Usage()))
+
+
+def _cost_left(host: Host, goal: Goal) -> float | None:
+    limits = [(goal.budget, goal.usage)]
+    if goal.parent:
+        batch = host.world.get(goal.parent, Batch)
+        limits.append((batch.budget, batches.total_usage(batches.goals_of(batch, host.world).values())))
+    return min((budget.cost_usd - (usage.cost_usd or 0) for budget, usage in limits if budget.cost_usd), default=None)
+
+
+def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cost_usd_max: float | None) -> Job:
     folder, workspace = layout.attempt(goal.stream, started.number), Path(goal.workspace)
     if goal.first is None or goal.verdict is None:
         raise AssertionError("an attempt began before the first run")
@@ -84,7 +106,6 @@ def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime) -> 
         store = store_of(layout, goal.project)
         prompt = review_prompt(store, goal.contract, goal.first.tree, goal.verdict, started.subjects, claim)
     env = job_env(layout, goal.stream, folder, **variables)
-    cost_limit = goal.budget.cost_usd if started.role == "worker" else None
     order = AgentOrder(
         agent=started.agent,
         role=started.role,
@@ -99,7 +120,7 @@ def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime) -> 
         resident=goal.options.resident and started.role == "worker",
         hidden=holdout_paths(goal.contract, workspace, env),
         readable=tuple(Path(goal.project, Path(path).expanduser()) for path in goal.contract.verification.read),
-        cost_usd_max=None if cost_limit is None else cost_limit - (goal.usage.cost_usd or 0),
+        cost_usd_max=cost_usd_max,
     )
     return agent_job(layout, order)
 

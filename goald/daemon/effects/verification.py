@@ -10,12 +10,12 @@ from goald.daemon.commits import Transaction
 from goald.daemon.contract_files import find_divergence
 from goald.daemon.effects.isolation import prepare_workspace
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import job_env, job_sandbox, serving_desk, tracker_of
+from goald.daemon.effects.surroundings import desk_of, job_env, job_sandbox, serving_desk, tracker_of
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.daemon.logs import log
 from goald.daemon.reconciler import in_thread
-from goald.domain.evidence import Verdict
+from goald.domain.evidence import Scope, Verdict
 from goald.domain.goals import amendments, outcomes
 from goald.domain.goals.events import VerificationStarted
 from goald.domain.goals.state import Goal
@@ -36,7 +36,7 @@ async def run_verification(host: Host, stream: str, started: VerificationStarted
 
     def work() -> tuple[Verdict, amendments.Divergence | None]:
         try:
-            return _verify(host, goal, started, folder, runner, report), find_divergence(goal, host.blobs)
+            return _verify(host, goal, started.scope, folder, runner, report), find_divergence(goal, host.blobs)
         finally:
             runner.close()
 
@@ -64,8 +64,16 @@ async def run_verification(host: Host, stream: str, started: VerificationStarted
     await host.commits.insist(record)
 
 
+async def rehearse(host: Host, goal: Goal) -> Verdict:
+    """The first run of a goal that is not on record."""
+    folder = host.layout.jobs / goal.stream / "check-0"
+    desk_of(folder).mkdir(mode=0o700, parents=True)
+    runner = Runner(folder)
+    return await in_thread(lambda: _verify(host, goal, "first", folder, runner, lambda _: None), runner.abandon)
+
+
 def _verify(
-    host: Host, goal: Goal, started: VerificationStarted, folder: Path, runner: Runner, report: Callable[[str], None]
+    host: Host, goal: Goal, scope: Scope, folder: Path, runner: Runner, report: Callable[[str], None]
 ) -> Verdict:
     layout, workspace = host.layout, Path(goal.workspace)
     if goal.first is None:
@@ -89,10 +97,10 @@ def _verify(
     )
     pointers = git_pointers(workspace)
     try:
-        if started.scope == "first" or goal.first is None:
+        if scope == "first" or goal.first is None:
             verdict = first_run(site, goal.contract)
         else:
-            verdict = verify(site, goal.contract, started.scope, goal.first.tree, goal.first_results)
+            verdict = verify(site, goal.contract, scope, goal.first.tree, goal.first_results)
     finally:
         restore_git_pointers(workspace, pointers)
     return Redactor(env).record(verdict)

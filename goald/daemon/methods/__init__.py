@@ -1,6 +1,7 @@
 """The socket's methods, and the one gate that every call passes."""
 
 import importlib
+import pkgutil
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from goald.version import __version__
 
 KEY_CHARS_MAX = 128
 # Loaded in this order until the method is found, so that the first `status` waits for none of the rest.
-_MODULES = ["queries", "agent_verbs", "control", "starting", "decisions", "signals"]
+_MODULES = sorted((module.name for module in pkgutil.iter_modules(__path__)), key=lambda name: name != "queries")
 
 
 async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any]) -> object:

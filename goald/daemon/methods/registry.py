@@ -81,7 +81,10 @@ class Call:
 
     def find(self, name: str | None) -> Subject:
         if self.caller.stream:
-            own = self.host.world[self.caller.stream]
+            try:
+                own = self.host.world[self.caller.stream]
+            except KeyError:
+                raise Refused("dry-run", "This is a dry run, of which nothing is on record.") from None
             if name not in (None, own.id, own.stream):
                 raise Refused("not-yours", f"An agent of {own.id} cannot reach {clip(name or '', 100)}.")
             return own

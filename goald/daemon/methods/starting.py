@@ -61,6 +61,8 @@ async def start(call: Call, params: StartParams) -> object:
         if source is None and params.additions.id is None:
             locked = lock_words(params.goal, replace(params.additions, id=_free_id(call, repository, locked)))
         stream = await _create(call, params, repository, locked, source, options)
+        if host.goal(stream).options.isolated:
+            notices += await asyncio.to_thread(new_goals.left_behind, work_tree, params.env)
     return {"status": shown(host, host.world[stream]), "notices": notices + about_options, "cursor": cursor}
 
 

@@ -60,8 +60,8 @@ def _advance_work(goal: Goal, world: World, now: datetime) -> list[Event]:
             return move(goal, "needs-decision", decision.kind, decision.text)
         if goal.status == "needs-decision":
             return move(goal, "queued")
-    if goal.bases is None:
-        return []
+    if goal.bases is None or (goal.first is None and not goal.has_turn):
+        return [stop] if (stop := limit_stop(goal, now)) else []
     if goal.unchecked:
         return _verify(goal, goal.unchecked)
     if goal.unjudged and goal.verdict:
@@ -176,6 +176,8 @@ def _next_round(goal: Goal, world: World, now: datetime) -> list[Event]:
     limits = [limited_until(world, agent, now) for agent in agents]
     if None not in limits:
         return _wait_for_provider(goal, min(filter(None, limits)))
+    if not goal.has_turn:
+        return move(goal, "queued")
     step = goal.next_step() if goal.contract.step_per_round else None
     agent = agents[limits.index(None)]
     number, step_id = goal.attempts_started + 1, step.id if step else None

@@ -100,6 +100,12 @@ class BudgetWarned(Event, tag="budget.warned"):
     detail: str
 
 
+class CutOff(Event, tag="budget.cut-off"):
+    """The goal's batch has reached its stop time or its total budget."""
+
+    why: str
+
+
 class AttemptStarted(Event, tag="attempt.started"):
     """A worker or a reviewer is to run."""
 

@@ -35,7 +35,12 @@ def _created(event: events.GoalCreated) -> Goal:
 
 @folds(events.GoalAdmitted)
 def _admitted(goal: Goal, event: events.GoalAdmitted) -> None:
-    goal.bases = event.bases
+    goal.bases, goal.has_turn = event.bases, True
+
+
+@folds(events.CutOff)
+def _cut_off(goal: Goal, event: events.CutOff) -> None:
+    goal.cut_off = event.why
 
 
 @folds(events.StatusChanged)
@@ -44,6 +49,8 @@ def _status_changed(goal: Goal, event: events.StatusChanged) -> None:
     goal.working_since = event.at if event.status in WORKING else None
     goal.status_since = event.at
     goal.status, goal.reason, goal.detail, goal.until = event.status, event.reason, event.detail, event.until
+    if goal.parent and event.status not in ("queued", "running", "verifying"):
+        goal.has_turn = False
     if event.status in STOPPED or event.status in FINAL:
         _abandon_verification(goal)
         goal.verify_requested = False
@@ -67,6 +74,7 @@ def _want_all_checks(goal: Goal) -> None:
 def _resumed(goal: Goal, event: events.GoalResumed) -> None:
     goal.counters = Counters()
     goal.limited_until.clear()
+    goal.cut_off = ""
     goal.wait = None
     goal.cue = Cue("resume-ready", "The owner resumed the goal.", event.seq)
     _start_over(goal)

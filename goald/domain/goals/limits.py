@@ -54,7 +54,7 @@ def most_spent(goal: Goal, now: datetime, running: Usage | None = None) -> Spent
 
 def is_exhausted(goal: Goal, now: datetime, running: Usage | None = None) -> bool:
     spent = most_spent(goal, now, running)
-    return spent.used >= spent.limit
+    return spent.used >= spent.limit or bool(goal.cut_off)
 
 
 def topped_up(budget: Budget, extra: Budget, rounds: int, wall_s: float, usage: Usage) -> Budget:
@@ -89,7 +89,8 @@ def limit_stop(goal: Goal, now: datetime) -> DecisionOpened | None:
     in_the_way = goal.judged.criteria if goal.judged else ()
     still = f" Not proved: {', '.join(in_the_way)}." if in_the_way else ""
     if is_exhausted(goal, now):
-        return DecisionOpened("budget", f"The budget is spent: {most_spent(goal, now)}.{still}", in_the_way)
+        why = goal.cut_off or f"The budget is spent: {most_spent(goal, now)}."
+        return DecisionOpened("budget", why + still, in_the_way)
     if counters.blocker and counters.blocker_repeats >= BLOCKER_REPEATS_MAX:
         blocker = goal.handoff.blocker or goal.handoff.summary if goal.handoff else ""
         return DecisionOpened("blocked", f"The same blocker twice running: {one_line(blocker, 600)}", in_the_way)

@@ -139,7 +139,7 @@ def request_verification(goal: Goal, world: World) -> list[Event]:
     if goal.attempt and goal.attempt.role == "worker" and not goal.stopping:
         message = f"An agent is editing the tree of {goal.id}; all checks run when its round ends."
         raise Refused("round-running", message, f"Follow it with goalctl wait {goal.id}, or goalctl pause {goal.id}")
-    if goal.bases is None:
+    if goal.first is None and not goal.has_turn:
         raise Refused("not-started", f"{goal.id} is still waiting for its turn.", f"See goalctl status {goal.id}")
     require_free_tree(world, goal.workspace, goal.stream)
     return [events.VerifyRequested()]

@@ -63,6 +63,8 @@ class Goal(Subject, kw_only=True, tag="goal"):
     earlier: list[Locked] = []  # What `revert` goes back to, the latest last.
     tolerated_on_disk: list[str] = []  # Hashes of the contract file that are no divergence.
     bases: tuple[str, ...] | None = None  # None until admitted.
+    has_turn: bool = False  # It holds one of its batch's places.
+    cut_off: str = ""
     session: SessionAttached | None = None
 
     status: Status = "queued"
