@@ -59,3 +59,10 @@ def format_tokens(tokens: float) -> str:
         if tokens >= size:
             return f"{round(tokens / size, 1):g}{suffix}"
     return f"{tokens:.0f}"
+
+
+def format_spend(wall_s: float | None, tokens: float | None, cost_usd: float | None) -> list[str]:
+    """The amounts that there are."""
+    parts = [format_duration(wall_s)] if wall_s is not None else []
+    parts += [f"{format_tokens(tokens)} tokens"] if tokens else []
+    return [*parts, f"${cost_usd:.2f}"] if cost_usd else parts

@@ -20,11 +20,13 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS mark (code TEXT, seq INTEGER, end_offset INTEGER, signature TEXT);
 CREATE TABLE IF NOT EXISTS subjects (
-    first_seq INTEGER PRIMARY KEY, stream TEXT UNIQUE, kind TEXT, id TEXT, project TEXT, finished INTEGER, state BLOB
+    first_seq INTEGER PRIMARY KEY, stream TEXT UNIQUE, kind TEXT, id TEXT, project TEXT, finished INTEGER,
+    last_seq INTEGER, state BLOB
 );
 CREATE INDEX IF NOT EXISTS by_id ON subjects (id, project);
 CREATE INDEX IF NOT EXISTS by_project ON subjects (project);
 CREATE INDEX IF NOT EXISTS by_kind ON subjects (kind, project);
+CREATE INDEX IF NOT EXISTS by_change ON subjects (last_seq, project, stream);
 CREATE INDEX IF NOT EXISTS unfinished ON subjects (finished) WHERE NOT finished;
 CREATE TABLE IF NOT EXISTS history (stream TEXT, last_offset INTEGER, offsets BLOB);
 CREATE INDEX IF NOT EXISTS by_stream ON history (stream, last_offset);
@@ -82,8 +84,10 @@ class Index:
         with self._db as db:
             db.execute("DELETE FROM mark")
             db.execute("INSERT INTO mark VALUES (?, ?, ?, ?)", (_code_fingerprint(), *mark))
-            states = ((s.first_seq, s.stream, s.kind, s.id, s.project, s.finished, _encode(s)) for s in subjects)
-            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?, ?)", states)
+            states = (
+                (s.first_seq, s.stream, s.kind, s.id, s.project, s.finished, s.last_seq, _encode(s)) for s in subjects
+            )
+            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", states)
             chunks = ((stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items())
             db.executemany("INSERT INTO history VALUES (?, ?, ?)", chunks)
             db.executemany("REPLACE INTO keys VALUES (?, ?, ?)", ((key, *applied) for key, applied in keys.items()))
@@ -102,6 +106,10 @@ class Index:
         where = "".join(f" AND {name} = :{name}" for name in filters)
         query = f"SELECT state FROM subjects WHERE 1{where} ORDER BY first_seq DESC LIMIT :limit"
         return [_decode(state) for (state,) in self._db.execute(query, {**filters, "limit": limit})]
+
+    def last_changed(self, project: str | None, limit: int) -> dict[str, int]:
+        query = "SELECT stream, last_seq FROM subjects WHERE project = coalesce(?, project)"
+        return dict(self._db.execute(f"{query} ORDER BY last_seq DESC LIMIT ?", (project, limit)))
 
     def with_id(self, subject_id: str) -> list[tuple[int, str, str]]:
         query = "SELECT max(first_seq), project, stream FROM subjects WHERE id = ? GROUP BY project"

@@ -156,6 +156,12 @@ class Journal:
         }
         return sorted(found.values(), key=lambda subject: -subject.first_seq)[:limit]
 
+    def last_changed(self, project: str | None, limit: int) -> list[str]:
+        """Streams, the one with the latest event first. No state is decoded."""
+        found = self._index.last_changed(project, limit)
+        found |= {s.stream: s.last_seq for s in self.world.subjects.values() if project in (None, s.project)}
+        return sorted(found, key=found.__getitem__, reverse=True)[:limit]
+
     def latest(self, subject_id: str, project: str | None = None) -> list[Subject]:
         """For each project, the last subject that had this id."""
         known = self._index.with_id(subject_id)
