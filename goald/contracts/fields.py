@@ -20,6 +20,7 @@ from goald import units
 from goald.contracts.problems import Level, Report, nearest, quoted
 from goald.contracts.yaml_reader import QUOTE_IT, Location, Mapping, Node, Scalar, Sequence, key_path, line_of
 
+ERRORS_MAX = 200
 _NUMBER = re.compile(r"[-+]?(?:\d{1,15}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -54,7 +55,7 @@ def choice(value: object) -> str:
 
 
 def prose(value: object, info: ValidationInfo) -> str:
-    if isinstance(value, Mapping) and not value.source.startswith("{"):
+    if isinstance(value, Mapping):
         sentence = " ".join(value.source.split())
         message = f"an unquoted `: ` makes {quoted(sentence)} a mapping; goald reads it as text"
         report_of(info).warning(value.line, message, QUOTE_IT, key_path(value.location))
@@ -117,7 +118,7 @@ def minutes_or_duration(value: object) -> float:
 
 def tokens(value: object) -> int:
     amount = _amount(value, units.parse_tokens)
-    if amount != math.floor(amount):
+    if amount != math.floor(amount) or re.fullmatch(r"\d+\.\d{3}", word(value)):  # 500.000 may mean thousands.
         raise invalid(f"must be a whole number, not {quoted(value)}", "Write it as 500000, 500k or 1.5M.")
     return int(amount)
 
@@ -186,7 +187,10 @@ def validated(model: type[Model], root: Mapping, report: Report) -> Model | None
     try:
         return model.model_validate(root, context=report)
     except ValidationError as failure:
-        for error in failure.errors(include_url=False):
+        errors = failure.errors(include_url=False)
+        if len(errors) > ERRORS_MAX:
+            report.error(None, f"{len(errors) - ERRORS_MAX:,} more errors are not shown", "Fix the others first.")
+        for error in errors[:ERRORS_MAX]:
             location = _location(root, error)
             message, fix = _wording(error, location)
             path = key_path(location)

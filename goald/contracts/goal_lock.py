@@ -7,7 +7,8 @@ from goald.contracts import markdown
 from goald.contracts.imported import Importer, evidence_items
 from goald.contracts.markdown import Item, Line, Section
 from goald.contracts.names import slug, title_from
-from goald.contracts.problems import letters, quoted
+from goald.contracts.patterns import glob_fault
+from goald.contracts.problems import letters, nearest, quoted
 from goald.contracts.prose_budget import read_budget
 from goald.domain.contract import Contract
 
@@ -16,6 +17,7 @@ _FULL_FIELDS = (*_QUICK_FIELDS, "CONTEXT", "STARTING POINT", "CONSTRAINTS")
 _FIELDS = {name.lower(): name for name in (*_FULL_FIELDS, "BUDGET", "EVAL TYPE")}
 _FIELDS |= {"starting points": "STARTING POINT", "constraint": "CONSTRAINTS"}
 _SHEET_TITLE = re.compile(r"[#*\s]*goal\s*(?:(input sheet)|\(?quick\)?)(?:\W.*)?", re.IGNORECASE)
+_SIDE = re.compile(r"includ(?:ed?|es)|in(?: scope)?|exclud(?:ed?|es)|out(?: of scope)?")
 _SWITCHES = {
     r"(new )?dep(endencie)?s": "a new dependency",
     r"network|api\b": "a network or API call",
@@ -76,17 +78,26 @@ class _Sheet:
         self._report = importer.report
         titles = {line.number: title for line in lines if (title := _SHEET_TITLE.fullmatch(line.text[:200]))}
         self._fields: dict[str, Section] = {}
-        for name, section in markdown.sections([line for line in lines if line.number not in titles], _FIELDS.get):
+        for name, section in markdown.sections([line for line in lines if line.number not in titles], _FIELDS):
             if self.body(name):
                 message = f"{name} appears twice, but a sheet holds one goal"
                 self._report.error(section.line, message, "Merge the two, or give each goal a file of its own.")
-            self._fields[name] = section
+            own, others = markdown.split_at_stranger(section, _SIDE.fullmatch)
+            self._fields[name] = section._replace(lines=own)
+            self._check_headings(others)
         is_full = any(title[1] and "quick" not in title[0].lower() for title in titles.values())
         for name in _FULL_FIELDS if is_full else _QUICK_FIELDS:
             if not self.body(name):
                 line = self._fields[name].line if name in self._fields else min(titles, default=1)
                 quick = "" if name in _QUICK_FIELDS else " Or title the sheet `## GOAL (Quick)`, which does without."
                 self._report.error(line, f"{name} is missing or not filled in", f"Fill in `### {name}`.{quick}")
+
+    def _check_headings(self, lines: list[Line]) -> None:
+        for line in filter(markdown.heading_level, lines):
+            if meant := nearest(markdown.heading_words(line), _FIELDS.values()):
+                self._report.error(line.number, f"unknown field {quoted(line.text)}", f"Did you mean {meant}?")
+            else:
+                self._report.warning(line.number, f"the section {quoted(line.text)} is ignored", "Move it to CONTEXT.")
 
     def body(self, name: str) -> str:
         text = markdown.body(self._fields[name].lines) if name in self._fields else ""
@@ -138,17 +149,15 @@ class _Sheet:
                     self._report.error(item.line, message, "Take it out of one, or narrow it.")
             paths = [entry for entry in _entries(item.text, keep_slash=True) if _is_path(entry)]
             protect += paths
-            if len(paths) < len(_entries(item.text)):
-                self._importer.uncheckable.append(f"No check enforces the exclusion {quoted(item.text)}")
+            if others := [entry for entry in _entries(item.text, keep_slash=True) if not _is_path(entry)]:
+                self._importer.uncheckable.append(f"No check enforces the exclusion of {quoted(', '.join(others))}")
         return tuple(i.text for i in included), tuple(i.text for i in excluded), tuple(dict.fromkeys(protect))
 
     def _sides(self) -> tuple[list[Item], list[Item]]:
         sides: dict[bool, list[Item]] = {False: [], True: []}
         is_out = False
         lines = self._fields["SCOPE"].lines if self.body("SCOPE") else []
-        label = (
-            r"[*_]*(includ(?:ed?|es)|in(?: scope)?|exclud(?:ed?|es)|out(?: of scope)?)[*_]* ?(?:[:—\u2013]|- |$)[*_]*"
-        )
+        label = rf"[*_]*({_SIDE.pattern})[*_]* ?(?:[:—\u2013]|- |$)[*_]*"
         as_bullets = [line._replace(text=re.sub(rf"(?i)^(?:#+ *)?(?={label})", "- ", line.text)) for line in lines]
         for item in markdown.items(as_bullets):
             if side := re.match(label, item.text, re.IGNORECASE):
@@ -196,5 +205,9 @@ def _entries(text: str, keep_slash: bool = False) -> list[str]:
 
 
 def _is_path(entry: str) -> bool:
-    is_relative = not entry.startswith(("/", "~")) and ".." not in entry
-    return is_relative and bool(re.fullmatch(r"[\w.@*/{},\[\]-]+", entry) and re.search(r"[/*]|\.[A-Za-z]", entry))
+    is_relative = len(entry) < 300 and not entry.startswith(("/", "~")) and ".." not in entry
+    return (
+        is_relative
+        and not glob_fault(entry)
+        and bool(re.fullmatch(r"[\w.@*/{},\[\]-]+", entry) and re.search(r"[/*]|\.[A-Za-z]", entry))
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from goald.contracts import markdown
 from goald.contracts.imported import Importer
-from goald.contracts.markdown import Line
+from goald.contracts.markdown import Item, Line, Section
 from goald.contracts.names import slug, title_from
 from goald.contracts.problems import Report, letters, nearest, quoted, read_text
 from goald.domain.contract import AbsentCheck, Budget, CommandCheck, Contract, Step
@@ -65,9 +65,12 @@ def read_goal_on(text: str, importer: Importer) -> Contract | None:
     report, lines = importer.report, markdown.lines_of(text)
     header = _Header(lines, report)
     parts: dict[str, list[Line]] = {name: [] for name in _SECTIONS.values()}
-    for name, section in markdown.sections([line for line in lines if line.number > header.end], _SECTIONS.get):
+    outcome: list[Item] = []
+    for name, section in markdown.sections([line for line in lines if line.number > header.end], _SECTIONS):
         parts[name] += section.lines
-    task, outcome = markdown.body(parts["Task"]), markdown.items(parts["Outcome"])
+        if name == "Outcome":
+            outcome += _outcome_items(section, importer)
+    task = markdown.body(parts["Task"])
     for name, content in (("Task", task), ("Outcome", outcome)):
         if not content:
             line = parts[name][0].number if parts[name] else header.end or 1
@@ -107,6 +110,20 @@ def read_goal_on(text: str, importer: Importer) -> Contract | None:
         isolated=isolated,
         branch=branch or None,
     )
+
+
+def _outcome_items(section: Section, importer: Importer) -> list[Item]:
+    """Every box up to the next of the six headings, as in goal-on, and the list items and commands beside them."""
+    own, others = map(markdown.items, markdown.split_at_stranger(section))
+    has_boxes = any(item.has_box for item in own)
+    kept = []
+    for item in own:
+        is_remark = item.depth < 0 and not item.is_code and (has_boxes or item.text.startswith("("))
+        if not is_remark or importer.find(item.text, is_evidence=True).checks:
+            kept.append(item)
+        elif not item.text.endswith((":", ")")):
+            importer.report.warning(item.line, f"{quoted(item.text)} is no item, so it is not checked", "Add `- [ ]`.")
+    return kept + [item for item in others if item.has_box]
 
 
 def _texts(lines: list[Line]) -> tuple[str, ...]:
@@ -183,7 +200,7 @@ def _steps(lines: list[Line]) -> tuple[Step, ...]:
     """A step for each heading with boxes below it; without headings, one for each box."""
     groups: list[tuple[str, list[Line]]] = [("", [])]
     for line in lines:
-        if markdown.is_heading(line):
+        if markdown.heading_level(line):
             groups.append((line.text.strip("# ") if line.text.startswith("##") else "", []))
         else:
             groups[-1][1].append(line)

@@ -28,7 +28,7 @@ from goald.contracts.fields import (
     invalid,
 )
 from goald.contracts.names import ID_PATTERN, slug
-from goald.contracts.patterns import pattern_fault
+from goald.contracts.patterns import glob_fault, pattern_fault
 from goald.contracts.problems import Level, letters, nearest, quoted
 from goald.contracts.yaml_reader import Mapping, Scalar
 from goald.domain.contract import AmendClass, Priority
@@ -63,7 +63,13 @@ def _inside(path: str) -> str:
 def _glob(glob: str) -> str:
     if glob.startswith("!"):
         raise invalid("starts with `!`, but globs here cannot be negated", "List only the paths that you mean.")
-    return _inside(glob)
+    return _searched(glob)
+
+
+def _searched(path: str) -> str:
+    if fault := glob_fault(path):
+        raise invalid(*fault)
+    return _inside(path)
 
 
 def _without_wildcards(path: str) -> str:
@@ -168,7 +174,7 @@ class Absent(_Conditions):
 
     kind: Annotated[Literal["absent"], AS_CHOICE]
     pattern: Pattern
-    paths: Annotated[tuple[Path, ...], AS_TEXT_LIST] = ()
+    paths: Annotated[tuple[Annotated[Word, AfterValidator(_searched)], ...], AS_TEXT_LIST] = ()
 
 
 class Diff(_Conditions):
@@ -230,7 +236,7 @@ class Invariant(Criterion):
     id: Annotated[str, _numbered("I")]
 
 
-class Intent(_Section):
+class Intent(Section):
     verbatim: Text = Field(description="The owner's own words.")
 
 
@@ -239,7 +245,7 @@ class Scope(_Section):
     out: ProseList = ()
 
 
-class Assumption(_Section):
+class Assumption(Section):
     id: Annotated[str, _numbered("A")] | None = None
     text: Text
     rationale: Text = ""
@@ -294,7 +300,7 @@ class Execution(_Section):
     agent: Word | None = Field(None, description="Not used by goald.")
 
 
-class Task(_Section):
+class Task(Section):
     id: Annotated[str, _shaped("[A-Z]{1,4}[0-9]+", "a task id", "Write it as T123.")]
     acs: Anything = None
 
@@ -309,7 +315,7 @@ def _or_bare(key: str, model: type[Section]) -> Any:
     return BeforeValidator(wrap, json_schema_input_type=model | str)
 
 
-class Cleo(_Section):
+class Cleo(Section):
     tasks: Annotated[tuple[Annotated[Task, _or_bare("id", Task)], ...], AS_LIST] = ()
 
 

@@ -88,7 +88,7 @@ class _Rules:
                 self._report.warning(rule.line, message, "State the case in which to stop.", f"stop.{key}")
 
     def criteria(self) -> None:
-        essential = [entry for entry in self._criteria if _text(entry, "essential").lower() != "false"]
+        essential = [entry for entry in self._criteria if _is_essential(entry)]
         if self._criteria and not essential:
             self._say("error", self._root, "criteria", "no criterion is essential", "Remove an `essential: false`.")
         elif essential and all(_kind(entry) in _JUDGED_KINDS for entry in essential):
@@ -96,14 +96,14 @@ class _Rules:
             self._say("warning", self._root, "criteria", message, "Add a command, file, contains or absent check.")
         if _text(self._root, "verification", "mode").lower() == "host":
             for entry in (entry for entry in self._criteria if _kind(entry) == "verifier"):
-                level: Level = "error" if any(entry is other for other in essential) else "warning"
+                level: Level = "error" if _is_essential(entry) else "warning"
                 message = f"{_text(entry, 'id')} needs the verifier, which `verification.mode: host` never calls"
                 self._say(level, entry, "check", message, "Set the mode to host+verifier, or use another kind.")
         for entry in self._invariants:
             if _kind(entry) in _JUDGED_KINDS:
                 message = f"an invariant needs a check that the host can run, not `{_kind(entry)}`"
                 self._say("error", entry, "check.kind", message, "Move it to `criteria`, or use another kind.")
-            if _text(entry, "essential").lower() == "false":
+            if not _is_essential(entry):
                 message = "an invariant is always essential"
                 self._say("warning", entry, "essential", message, "Remove the key, or move it to `criteria`.")
         for entry in (*self._criteria, *self._invariants):
@@ -170,6 +170,10 @@ class _Rules:
             if _text(self._root, "autonomy", key).lower() == "true":
                 message = f"`autonomy.{key}` has no effect: goald leaves that to the owner"
                 self._say("warning", self._root, f"autonomy.{key}", message, "Remove it.")
+
+
+def _is_essential(entry: Mapping) -> bool:
+    return _text(entry, "essential").lower() != "false"
 
 
 def _kind(entry: Mapping) -> str:

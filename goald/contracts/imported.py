@@ -7,7 +7,8 @@ from pathlib import Path
 from goald.contracts import shell_words
 from goald.contracts.markdown import Item
 from goald.contracts.problems import Report
-from goald.contracts.prose_checks import Found, checks_in
+from goald.contracts.prose_checks import checks_in
+from goald.contracts.prose_results import Found
 from goald.contracts.repository import Role, find_commands
 from goald.domain.contract import Check, CommandCheck, Criterion, HumanCheck, VerifierCheck
 from goald.text import one_line
@@ -26,6 +27,7 @@ class Importer:
         self.project = project
         self.report = report
         self.uncheckable: list[str] = []
+        self._found: dict[tuple[str, bool], Found] = {}
         self._criteria: dict[Check, Criterion] = {}
 
     @property
@@ -46,9 +48,9 @@ class Importer:
         return self._criteria[check].id
 
     def find(self, sentence: str, *, is_evidence: bool) -> Found:
-        if len(self._criteria) > CRITERIA_MAX:
-            return Found()
-        return checks_in(sentence, self._commands, is_evidence=is_evidence)
+        if (sentence, is_evidence) not in self._found and len(self._criteria) <= CRITERIA_MAX:
+            self._found[sentence, is_evidence] = checks_in(sentence, self._commands, is_evidence=is_evidence)
+        return self._found.get((sentence, is_evidence), Found())
 
     def add_sentence(self, sentence: str, *, is_evidence: bool, subject: str = "") -> list[str]:
         """The ids of the criteria that together prove the sentence. `subject` says what it is about."""

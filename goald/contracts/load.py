@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from goald.contracts.names import GOAL_FILE, GOALS_FOLDERS, ID_PATTERN
-from goald.contracts.problems import FILE_BYTES_MAX, Problem, Report, normalized, read_exact
+from goald.contracts.problems import FILE_BYTES_MAX, Problem, Report, normalized, read_exact, unfenced
 from goald.contracts.protected_work import warn_of_protected_work
 from goald.domain.contract import Contract
 from goald.errors import Invalid
@@ -36,7 +36,7 @@ def load(path: Path, project: Path | None = None) -> Loaded:
 
 def load_text(text: str, path: Path, project: Path | None = None) -> Loaded:
     text = encodable(text)
-    content, clean = text.encode(), normalized(text)
+    content, clean = text.encode(), unfenced(normalized(text))
     report = Report(encodable(str(path)))
     contract: Contract | None = None
     uncheckable: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ def load_text(text: str, path: Path, project: Path | None = None) -> Loaded:
         report.error(None, f"the text is larger than the limit of 1 MiB ({FILE_BYTES_MAX:,} bytes)", "Shorten it.")
     elif "\0" in text:
         report.error(clean.count("\n", 0, clean.index("\0")) + 1, "the text has a zero byte", "Save it as UTF-8.")
-    elif detected := _detect(clean, path):
+    elif detected := _detect(clean, path) if clean.strip() else None:
         file_format = detected
         contract, uncheckable = _read(file_format, clean, path, project, report)
     else:

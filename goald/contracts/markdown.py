@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
+_FENCE = re.compile(r"\s*+(`{3,}+(?=[^`]*$)|~{3,})")
 _BULLET = re.compile(r"(?:[-*+•\u2013]|\d{1,3}[.)])(?:\s+|$|(?=\[))")
 _BOX = re.compile(r"\[[ xX✓✔~-]?\](?!\()\s*")
 _HEADING = re.compile(r" {0,3}#{1,6}(?!#)")
@@ -20,6 +20,7 @@ class Line(NamedTuple):
 
 class Section(NamedTuple):
     line: int
+    level: int
     lines: list[Line]
 
 
@@ -32,14 +33,10 @@ class Item(NamedTuple):
 
 
 def lines_of(text: str) -> list[Line]:
-    """The lines, without comments and fence marks. A fence around the whole text, as pasted from a chat, is none."""
-    rows = text.split("\n")
-    filled = [index for index, row in enumerate(rows) if row.strip()]
-    if len(filled) > 1 and _FENCE.match(rows[filled[0]]) and _FENCE.fullmatch(rows[filled[-1]].rstrip()):
-        rows[filled[0]] = rows[filled[-1]] = ""
+    """The lines, without comments and fence marks."""
     lines: list[Line] = []
     opening, opened_on, in_comment = "", 0, False
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(text.split("\n"), 1):
         mark = _FENCE.match(row)
         if opening and mark and mark[1].startswith(opening) and not row[mark.end() :].strip():
             opening = ""
@@ -54,38 +51,53 @@ def lines_of(text: str) -> list[Line]:
     return lines
 
 
-def is_heading(line: Line) -> bool:
-    return not line.fence and bool(_HEADING.match(line.text))
+def heading_level(line: Line) -> int:
+    """0 for a line that is no `#` heading."""
+    marks = None if line.fence else _HEADING.match(line.text)
+    return len(marks[0].strip()) if marks else 0
 
 
-def heading_words(line: Line) -> tuple[str, str] | None:
-    """The name that the line would give a section, in lower case, and any text after its colon."""
-    if line.fence or (_BULLET.match(line.text.lstrip()) and not line.text[:1].isdigit()) or line.text[:4].isspace():
-        return None
-    name, _, rest = line.text.partition(":")
-    name = re.sub(r"\([^()]*\)|[—\u2013].*", "", name[:200])
-    return " ".join(re.findall(r"[^\W\d_]+", name.casefold())), rest.lstrip("*_ ").strip()
+def heading_words(line: Line) -> str:
+    """The name that the line would give a section: in lower case, with no number, remark or text after a colon."""
+    text = line.text[:200]
+    if not text or line.fence or text[:4].isspace() or (_BULLET.match(text.lstrip()) and not text[0].isdigit()):
+        return ""
+    name = re.sub(r"^[\W\d_]+|\([^()]*\)|[:—\u2013].*", "", text)
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
-def sections(lines: list[Line], name_of: Callable[[str], str | None]) -> list[tuple[str, Section]]:
-    """Each section whose heading `name_of` knows. Only another such heading ends it.
+def sections(lines: list[Line], names: dict[str, str]) -> list[tuple[str, Section]]:
+    """Each section whose heading is in `names`. Only another such heading ends it.
 
     Where the file has no `#` headings for them, lines such as `**Goal**:` serve.
     """
-    named = [(line, words, name_of(words[0])) for line in lines if (words := heading_words(line))]
-    starts = {line.number: (name, words[1]) for line, words, name in named if name and is_heading(line)}
-    if len(starts) < 2:
-        starts = {line.number: (name, words[1]) for line, words, name in named if name}
+    named = [(line, names[words]) for line in lines if (words := heading_words(line)) in names]
+    by_level = {level: {name for line, name in named if heading_level(line) == level} for level in range(1, 7)}
+    usual = max(by_level, key=lambda level: len(by_level[level]))
+    if len(set().union(*by_level.values())) > 1:
+        # A document's title or a subheading may repeat a section's name.
+        named = [(line, name) for line, name in named if heading_level(line)]
+        named = [(line, name) for line, name in named if heading_level(line) == usual or name not in by_level[usual]]
+    starts = {line.number: name for line, name in named}
     current: list[Line] = []
     found = []
     for line in lines:
         if line.number in starts:
-            name, rest = starts[line.number]
-            current = [Line(line.number, rest)]
-            found.append((name, Section(line.number, current)))
+            current = [Line(line.number, line.text.partition(":")[2].lstrip("*_ "))]
+            found.append((starts[line.number], Section(line.number, heading_level(line), current)))
         else:
             current.append(line)
     return found
+
+
+def split_at_stranger(
+    section: Section, is_own: Callable[[str], object] = lambda _: False
+) -> tuple[list[Line], list[Line]]:
+    """The section's lines before the first heading of its own rank that is not part of it, and from there on."""
+    for index, line in enumerate(section.lines):
+        if 0 < heading_level(line) <= section.level and not is_own(heading_words(line)):
+            return section.lines[:index], section.lines[index:]
+    return section.lines, []
 
 
 def body(lines: list[Line]) -> str:
@@ -107,7 +119,7 @@ def items(lines: list[Line]) -> list[Item]:
             found[-1][1].append(line.text)
         elif _RULE.fullmatch(text) and text.startswith("|") and found:
             found.pop()  # The table's header.
-        elif not text or is_heading(line) or _RULE.fullmatch(text):
+        elif not text or heading_level(line) or _RULE.fullmatch(text):
             pass
         elif (bullet := _BULLET.match(text)) or _BOX.match(text):
             text = text[bullet.end() :] if bullet else text

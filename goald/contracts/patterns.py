@@ -1,4 +1,4 @@
-"""Finds, before any check runs, the regular expressions that cannot be compiled or would not finish."""
+"""Finds, before any check runs, the regular expressions and globs that cannot be compiled or would not finish."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,8 @@ import regex
 
 PATTERN_CHARS_MAX = 4000
 REPEATS_MAX = 10_000
+_STARS_MAX = 8
+_SPELLINGS_MAX = 1000
 _PROBE_SECONDS = 0.25  # A sound pattern needs microseconds for a probe.
 # Checks reword these before they compile a pattern. Here, any one character can stand in for them.
 _JAVASCRIPT_ONLY = regex.compile(r"\\k<\w+>|\\u\{[0-9a-fA-F]+\}|\[\^\](?![^\[]*\])|(?P<other>\\.)")
@@ -41,6 +43,22 @@ def pattern_fault(pattern: str) -> tuple[str, str] | None:
         return "is a runaway pattern: it nests unbounded repeats, past the limit of one level", fix
     if repeats_group and _runs_away(compiled):
         return f"is a runaway pattern: on one short line it passes the time limit of {_PROBE_SECONDS} s", fix
+    return None
+
+
+def glob_fault(glob: str) -> tuple[str, str] | None:
+    """Like `pattern_fault`. A glob becomes a regular expression, once its braces are written out."""
+    if len(glob) > PATTERN_CHARS_MAX or len(regex.findall(r"\*+", glob)) > _STARS_MAX:
+        limits = f"{_STARS_MAX} wildcards or {PATTERN_CHARS_MAX:,} characters"
+        return f"is a runaway glob: it passes the limit of {limits}", "List simpler globs."
+    if "{" not in glob:
+        return None
+    import bracex
+
+    try:
+        bracex.expand(glob, limit=_SPELLINGS_MAX)
+    except (bracex.ExpansionLimitException, RecursionError, ValueError, OverflowError):
+        return f"is a runaway glob: its braces pass the limit of {_SPELLINGS_MAX:,} names", "Use * in their place."
     return None
 
 

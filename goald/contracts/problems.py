@@ -1,6 +1,7 @@
 """What is wrong with a file that a person wrote, and the one way in which such files are read."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -58,7 +59,7 @@ class Report:
 
 def quoted(value: object) -> str:
     """A value from the file, short and harmless enough to stand in a message."""
-    return f"`{one_line(str(value), 80)}`"
+    return f"`{one_line(str(value)[:1000].replace('`', ''), 80)}`"
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
@@ -82,17 +83,28 @@ def normalized(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def unfenced(text: str) -> str:
+    """Drops a code fence around the whole text, as pasted from a chat. Line numbers stay."""
+    opening = re.match(r"\s*+(`{3,}+|~{3,}+)[\w-]* *$", text, re.MULTILINE)
+    if not opening or not text[opening.end() :].rstrip().endswith("\n" + opening[1]):
+        return text
+    return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix(opening[1])
+
+
 def read_exact(path: Path) -> str:
     """The text that, encoded as UTF-8, is the file again."""
     content = _read_bytes(path)
     try:
-        if b"\0" in content:  # UTF-16 without a byte order mark would decode.
-            raise UnicodeDecodeError("utf-8", content, content.index(b"\0"), len(content), "a zero byte")
-        return content.decode()
+        text = content.decode()
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        message = f"{path}:{line}: the file is not UTF-8 text"
-        raise Invalid("not-utf-8", message, "Save it with the encoding UTF-8.") from None
+        start, cause = error.start, f"the byte 0x{content[error.start]:02x}"
+    else:
+        if "\0" not in text:  # UTF-16 without a byte order mark decodes too.
+            return text
+        start, cause = content.index(b"\0"), "a zero (NUL) byte"
+    line = content.count(b"\n", 0, start) + 1
+    message = f"{path}:{line}: the file is not UTF-8 text: it has {cause}"
+    raise Invalid("not-utf-8", message, "Save it as plain text, with the encoding UTF-8.")
 
 
 def _read_bytes(path: Path) -> bytes:

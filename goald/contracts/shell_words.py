@@ -21,10 +21,12 @@ _JUDGES = _words(
 _OBSERVERS = _words("grep egrep rg git gh curl cat ls find wc head tail jq echo printf stat awk sed")
 _TAKE_ANY_WORD = _words("grep egrep rg test [ cat ls wc head tail jq echo printf pytest diff cmp")
 _ACTIONS = _words(
-    "rm mv dd sudo ssh scp kill pkill shutdown reboot mkfs chmod chown truncate push commit merge rebase reset clean "
-    "checkout stash publish deploy release upload apply destroy delete drop create migrate seed install uninstall add "
-    "remove init dev start serve server runserver preview watch up down --watch --fix --write -delete"
+    "rm mv dd sudo ssh scp kill pkill shutdown reboot mkfs chmod chown truncate push reset publish deploy release "
+    "upload apply destroy delete drop create migrate seed install uninstall init dev start serve server runserver "
+    "preview watch up down --watch --fix --write -delete"
 )
+_TOOL_ACTIONS = _words("add remove update upgrade commit merge rebase checkout switch restore stash pull close")
+_MANAGERS = _words("git gh npm pnpm yarn bun uv poetry cargo bundle composer")
 _SUBCOMMANDS = _words(
     "test tests check build lint typecheck vet clippy fmt format run exec verify analyze discover src"
 )
@@ -75,11 +77,26 @@ def only_observes(command: str) -> bool:
     return programs(command)[-1] in _OBSERVERS and not gives_verdict
 
 
+def is_search(command: str) -> bool:
+    """Its exit status says whether it found a match."""
+    return programs(command)[-1] in ("grep", "egrep", "rg") or command.startswith("git grep")
+
+
+def is_runner(command: str) -> bool:
+    """It is a test, lint or build tool, as against a program or script that could do anything."""
+    program = programs(command)[-1]
+    if re.fullmatch(r"python[\d.]*|node|deno|ruby|php|sh|bash", program):
+        return bool(re.search(r" (-m (pytest|unittest|mypy|ruff)|--test|test)\b(?![\w./])", command))
+    return program in _JUDGES
+
+
 def reads_as_command(words: str) -> bool:
     """For words without backticks: `make test` does, and `make sure that it builds` does not."""
     if not is_known(words):
         return False
     for program, *arguments in _simple_commands(words):
+        if program in ("make", "just") and len(arguments) == 1 and arguments[0] not in ("it", "sure", "this"):
+            continue
         is_free = program in ("grep", "rg") and any(argument.startswith("-") for argument in arguments)
         if not arguments and program in _OBSERVERS | {"test", "task", "go", "node", "python", "bundle", "diff"}:
             return False
@@ -102,6 +119,10 @@ def is_safe_to_repeat(command: str) -> bool:
         if name == "curl" and re.search(r"\s(-X\s*(?!GET|HEAD)\w|-[dFT]\b|--(data|json|form|request))", command):
             return False
         if name in ("sh", "bash") and arguments[:1] == ["-c"] and not all(map(is_safe_to_repeat, arguments[1:2])):
+            return False
+        if (name in _MANAGERS and _TOOL_ACTIONS.intersection(arguments[:3])) or (
+            name == "git" and "clean" in arguments
+        ):
             return False
         if name in _TAKE_ANY_WORD or "pytest" in arguments or "test" in arguments[:2]:
             arguments = [argument for argument in arguments if argument == "--watch"]

@@ -11,12 +11,14 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from goald.contracts.problems import FILE_BYTES_MAX, Report, quoted
+from goald.contracts.problems import FILE_BYTES_MAX, Report, quoted, unfenced
 
 DEPTH_MAX = 32
 VALUES_MAX = 50_000
 QUOTE_IT = "Put the whole value in single quotes."
 _NULLS = ("", "~", "null", "Null", "NULL")
+# Text copied from a web page has no-break spaces, which YAML would take for part of a key.
+_NO_BREAK_LAYOUT = re.compile(r"^[ \u00a0]*+(?:-[ \u00a0]++)?(?:\w++:[ \u00a0]++)?", re.MULTILINE)
 
 Location = tuple[str | int, ...]
 
@@ -49,6 +51,8 @@ def read_yaml(text: str, report: Report, is_prose: Callable[[Location], bool] = 
 
     In `{...}`, a value that an unquoted comma cut short is made whole where `is_prose`, and is an error elsewhere.
     """
+    text = _NO_BREAK_LAYOUT.sub(lambda layout: layout[0].replace("\u00a0", " "), unfenced(text))
+    text = re.sub(r"(?m)^%YAML\b.*", "", text)  # It could bring back the syntax of 1.1.
     try:
         return _Builder(text, report, is_prose).document()
     except _Refusal as refusal:
@@ -58,8 +62,8 @@ def read_yaml(text: str, report: Report, is_prose: Callable[[Location], bool] = 
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         report.error(line, f"YAML does not allow the character U+{error.character:04X}", "Remove it.")
-    except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # A bad escape, or a bad %YAML line.
-        report.error(None, f"this is not valid YAML: {quoted(error)}", "Check its escapes and any %YAML line.")
+    except (YAMLError, ValueError, OverflowError) as error:  # An escape such as \UFFFFFFFF.
+        report.error(None, f"this is not valid YAML: {quoted(error)}", "Check its backslashes.")
     return None
 
 
