@@ -3,7 +3,7 @@
 import os
 
 SOCKET_NAME = "goald.sock"
-_SOCKET_PATH_BYTES_MAX = 107
+SOCKET_PATH_BYTES_MAX = 107
 
 
 def xdg_folder(variable: str, default: str) -> str:
@@ -27,7 +27,7 @@ class SocketAddress:
         self._folder: int | None = None
 
     def __enter__(self) -> str:
-        if len(os.fsencode(self._path)) <= _SOCKET_PATH_BYTES_MAX:
+        if len(os.fsencode(self._path)) <= SOCKET_PATH_BYTES_MAX:
             return self._path
         folder, name = os.path.split(self._path)
         self._folder = os.open(folder, os.O_PATH | os.O_DIRECTORY)
