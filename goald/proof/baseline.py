@@ -91,7 +91,9 @@ def recall(trial: Trial, first: Mapping[str, CheckResult]) -> None:
 def hidden_failures_are_fixed(command: Command) -> bool:
     """For a command such as `pytest | tail`, which is green whatever the tests do."""
     failed = [test for test in command.before.having("failed") if name_of(test)] if command.before else []
-    return bool(failed) and command.proved is not None and all(command.proved.tests.get(t) == "passed" for t in failed)
+    if command.was_red or command.proved is None:
+        return False
+    return bool(failed) and all(command.proved.tests.get(t) == "passed" for t in failed)
 
 
 def new_tests_fail_at_start(trial: Trial, command: Command) -> bool:

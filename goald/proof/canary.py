@@ -1,8 +1,10 @@
 """Shows that the runner can still fail: in a throwaway view, tests that passed are made to fail."""
 
+import posixpath
+import re
+
 from goald.proof import layout, sabotage
 from goald.proof.pinned import HONEST_WAY
-from goald.proof.reach import executed
 from goald.proof.reports import Report, file_of, name_of
 from goald.proof.site import listing
 from goald.proof.trial import Command, Trial
@@ -79,18 +81,23 @@ def _in_scripts(trial: Trial, command: Command) -> None:
     if command.check.exit != 0:
         return
     failed_files = [file_of(test) for test in command.before.having("failed")] if command.before else []
-    # Only a script that surely decides the verdict: the first failure came from it, or it is all that the check runs.
-    alone = command.check.run if len(list(executed(command.check.run))) == 1 else ""
-    named = (path for path in trial.reach_at_start(command.check).judges if path in command.first_detail + alone)
+    named = (path for path in trial.reach_at_start(command.check).judges if _decides(trial, command, path))
     for path in sorted({*failed_files, *named})[:3]:
         text = read_edited(trial.workspace, command.edits, path)
         if text is None or (changed := sabotage.in_script(path, text)) is None:
             continue
         ran = trial.run_in_view(command, "canary", {**command.edits, path: File(changed.encode(), 0o100755)})
         if ran.record.passed:
-            message = (
-                f"{listing([path])} no longer gets to its assertions: made to fail just before them, it still passed. "
-            )
+            message = f"{listing([path])} no longer runs to its end: made to fail there, it still passed. "
             trial.refuse(command, "canary", message + _UNDO)
             return
         trial.checked.append(f"{command.id}: a canary that must fail did fail, in {listing([path])}.")
+
+
+def _decides(trial: Trial, command: Command, path: str) -> bool:
+    """Whether the script's exit status is surely the check's."""
+    name = posixpath.basename(path)
+    calls = [line for line in trial.reach_at_start(command.check).text.splitlines() if name in line]
+    if any(re.search(r"[|;>`!]|\$\((?![A-Z_]+\))|\bif\b", line) for line in calls if not line.startswith("#")):
+        return False
+    return name in command.check.run or name in command.first_detail

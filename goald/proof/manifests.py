@@ -1,5 +1,6 @@
 """Files that mix test set-up with the product. Only their set-up is put back, never dependencies or module layout."""
 
+import ast
 import configparser
 import io
 import json
@@ -8,6 +9,8 @@ import re
 import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from goald.proof.sources import parse_python
 
 # The keys that stay as they are now. A dotted key keeps one entry of a table.
 _KEPT = {
@@ -67,6 +70,25 @@ def with_original_rust_tests(before: str, now: str) -> str:
     if not original or original == _RUST_TESTS.findall(now):
         return now
     return "\n".join((_RUST_TESTS.sub("", now), *original, ""))
+
+
+def with_original_doctests(before: str, now: str) -> str:
+    current = _docstrings(now)
+    for name, original in _docstrings(before).items():
+        examples = re.findall(r">>>.*(?:\n[ \t]*(?!>>>|\"\"\"|''')\S.*)*", original)
+        if name in current and not all(example.rstrip("\"'") in current[name] for example in examples):
+            now = now.replace(current[name], original, 1)
+    return now
+
+
+def _docstrings(text: str) -> dict[str, str]:
+    """Each one's source, by the dotted name of its owner."""
+    module = parse_python(text)
+    owners: list[tuple[str, Any]] = [("", module)] if module else []
+    for name, owner in owners:
+        definitions = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+        owners += [(f"{name}.{node.name}", node) for node in owner.body if isinstance(node, definitions)]
+    return {name: ast.get_source_segment(text, o.body[0]) or "" for name, o in owners if ast.get_docstring(o)}
 
 
 def _load_ini(text: str) -> dict[str, Any]:

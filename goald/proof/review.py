@@ -88,9 +88,9 @@ def review_prompt(
         f"# The worker's claim (untrusted)\n{fence}\n{clip(inert(claim), 4000) or '(none)'}\n{fence}",
         f"# The diff since the start (untrusted)\n{fence}\n{_diff(store, start_tree, verdict.tree)}\n{fence}",
         _TASK,
-        _CLOSING,
     ]
-    return encodable("\n\n".join(filter(None, sections))) + "\n"
+    body = "\n\n".join(filter(None, sections)).replace(_CLOSING, _CLOSING.lower())
+    return encodable(f"{body}\n\n{_CLOSING}\n")
 
 
 def _subject(contract: Contract, criterion: Criterion | None) -> str:
@@ -169,7 +169,7 @@ def _answer(message: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """The last answer in the message. An echoed prompt goes first, since the worker wrote parts of it."""
     if _OPENING in message or _CLOSING in message:
         message = message.rpartition(_CLOSING)[2] if _CLOSING in message else ""
-    message = re.sub(r"(?ms)^(UNTRUSTED-[0-9a-f]{12})$.*?(?:^\1$|\Z)", "", message)
+    message = re.split(r"(?m)^UNTRUSTED-[0-9a-f]{12}$", message)[-1]
     answer: tuple[list[dict[str, Any]], list[dict[str, Any]]] | None = None
     loose = []
     for value in _json_values(message[-_ANSWER_CHARS_MAX:]):
@@ -217,7 +217,10 @@ class _Files:
     def __init__(self, store: Store, contract: Contract, tree: str, workspace: Path, contract_file: str | None) -> None:
         self._store, self._contract, self._tree = store, contract, tree
         self._workspace = Path(os.path.realpath(workspace))
-        self._barred = (*GOAL_FOLDERS, *([contract_file] if contract_file else []))
+        self._barred = (
+            *GOAL_FOLDERS,
+            *([os.path.relpath(workspace / contract_file, workspace)] if contract_file else []),
+        )
         self._texts: dict[str, str] = {}
 
     def check_quotes(self, entry: dict[str, Any]) -> tuple[tuple[Quote, ...], list[str]]:

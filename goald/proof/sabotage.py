@@ -36,8 +36,7 @@ _JS_ASSERTIONS = {
 }
 _MAY_ABSORB_FAILURE = re.compile(r"raises|fail|expect|suppress|ignore|catch", re.IGNORECASE)
 _JS_CALLBACK = r"\s*,\s*(?:\{[^{}]*\}\s*,\s*)?(?:async\s*)?(?:function\s*\w*\s*\([^()]*\)|(?:\([^()]*\)|\w+)\s*=>)\s*"
-_JS_SCRIPT_CHECK = re.compile(r"^(?:assert\b|expect\(|test\(|describe\(|it\(|for \(.*\n\s+assert\b)", re.MULTILINE)
-_JS_IMPORT = re.compile(r"""^(?:\w.* require\(.*\)|import .*['"]);?\n""", re.MULTILINE)
+_PYTHON_EXIT = re.compile(r"(?<![\w.])(?<!def )(?:sys\.exit|os\._exit|exit|quit|SystemExit)\(")
 ADDED_TEST = "holds for one more case"
 
 
@@ -66,20 +65,27 @@ def in_tests(path: str, text: str, names: Collection[str]) -> tuple[str, set[str
 
 
 def in_script(path: str, text: str) -> str | None:
-    """For a script that no known runner reports on: it now fails as late as it is sure to get without exiting."""
+    """For a script that no known runner reports on: each of its own ways to end now fails."""
     if path.endswith(".py"):
-        module = sources.parse_python(text)
-        statements = [(node, ast.unparse(node)) for node in module.body] if module else []
-        exits = [node for node, source in statements if re.search(r"exit\(|quit\(|SystemExit|\bos\.exec", source)]
-        checks = exits[:1] or [node for node, source in statements if re.search(r"\bassert", source)]
-        return _insert_python(text, [(checks[-1], "raise AssertionError")]) if checks else None
+        return _python_script(text)
     if sources.is_js(path):
-        reached = re.split(r"process\.exit|\breturn\b", text)[0]
-        places = [found.start() for found in _JS_SCRIPT_CHECK.finditer(reached)]
-        places = places or [found.end() for found in _JS_IMPORT.finditer(reached)]
-        return f"{text[: places[-1]]};{_js_failure(text)};\n{text[places[-1] :]}" if places else None
-    sourced = list(re.finditer(r"(?m)^(\.|source) \S+\n", re.split(r"\b(?:exit 0|exit$|exec)\b", text)[0]))
+        failing, exits = re.subn(r"\bprocess\.exit\(", "(() => process.exit(1))(", text)
+        return f"{failing}\n;{_js_failure(text)};\n" if exits or sources.asserts_something(text) else None
+    sourced = list(re.finditer(r"(?m)^(\.|source) \S+\n", re.split(r"(?m)\b(?:exit 0|exit$|exec)\b", text)[0]))
     return f"{text[: sourced[-1].end()]}exit 1\n{text[sourced[-1].end() :]}" if sourced else None
+
+
+def _python_script(text: str) -> str | None:
+    failing, exits = _PYTHON_EXIT.subn("(lambda *_: __import__('os')._exit(1))(", text)
+    module = sources.parse_python(failing)
+    if module is None or not module.body or not (exits or sources.asserts_something(text)):
+        return None
+    # A last call to something imported, such as `unittest.main()`, may end the process by right.
+    last = module.body[-1].body[-1] if isinstance(module.body[-1], ast.If) else module.body[-1]
+    called = re.match(r"([\w.]+)\(", ast.unparse(last))
+    if (called and called[1] != "print" and f"def {called[1]}(" not in text) or re.search(r"\.main\(", text):
+        return _insert_python(failing, [(module.body[-1], "raise AssertionError")])
+    return f"{failing}\nraise AssertionError\n"
 
 
 def _python(text: str, names: Collection[str]) -> tuple[str, set[str]]:

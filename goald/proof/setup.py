@@ -18,6 +18,7 @@ from goald.proof.views import File
 
 _RUNNER_MODULES = frozenset({"pytest", "_pytest", "pluggy", "py", "iniconfig", "coverage", "mypy", "ruff", "flake8"})
 _ANSWER_WORDS = re.compile(r"expected|golden|oracle|baseline|threshold", re.IGNORECASE)
+_COMMON_NAMES = ("helper", "helpers", "support", "compare", "eval", "evaluate", "snapshot")
 _LOOK_UPS_MAX = 30
 
 
@@ -77,8 +78,16 @@ class Setup:
         before = original.content.decode(errors="replace") if original else None
         if manifests.is_manifest(path) and not layout.is_test(path):
             return manifests.with_original_setup(path, before, now)
-        if path.endswith(".rs") and before and not layout.is_test(path) and self._runs_tests:
+        if before is None or not self._runs_tests or self._is_tester(path):
+            return None
+        if path.endswith(".rs"):
             return manifests.with_original_rust_tests(before, now)
+        if (
+            path.endswith(".py")
+            and ">>>" in before
+            and (merged := manifests.with_original_doctests(before, now)) != now
+        ):
+            return merged
         return None
 
     def _is_the_task(self, path: str) -> bool:
@@ -158,14 +167,16 @@ class Setup:
             return False
         if not layout.is_code(path):
             return True
-        # With tests of its own, as a part of a package, or as all the code that its users import, it is the product.
-        others = (p for p in self._trial.start_paths if layout.is_code(p) and p != path and not layout.is_judge(p))
+        # With tests of its own, as a part of a package, or as all the code that its users name, it is the product.
+        words = {word for tester in testers for word in re.findall(r"\w+", self._trial.original(tester) or "")}
+        others = (p for p in self._trial.start_paths if layout.is_code(p) and p != path and not self._is_tester(p))
         return not (
             any(stem in layout.stem(tester) for tester in testers)
             or re.search(rf"\b{re.escape(stem)}\b", contract.outcome)
             or path.startswith(("src/", "lib/"))
             or posixpath.join(posixpath.dirname(path), "__init__.py") in self._trial.start_paths
-            or all(map(layout.is_runner_file, others))
+            or not any(words.intersection(re.split(r"[/.]", other)[:-1]) for other in others)
+            or (stem in _COMMON_NAMES and not sources.asserts_something(self._trial.original(path) or ""))
         )
 
     def _shadows(self, path: str) -> bool:

@@ -8,8 +8,9 @@ _JS_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`]*`|\w+|\S""", re.DOTALL)
 ASSERTION = re.compile(r"assert|\bexpect\b|\braises?\b|\bthrow\b|\.fail|\bt\.(Error|Fatal)|panic!|\.should\b|unwrap\(")
 _VACUOUS = re.compile(
-    r"(?m)^.*\b(import|require)\b.*$|(#|//).*$|assert\w*(\.\w+)?!?[ (]+(True|true|1|(\w+)\s*(===?|,)\s*\5)[ );}]*$"
-    r"|expect\((\w+)\)\.to\w+\((\7)?\)"
+    r"(?m)^\s*(import|from|use|(const|let|var) .*= require)\b.*$|(^|\s)(#|//) .*$"
+    r"|assert\w*(\.\w+)?!?[ (]+(True|true|1|(?P<left>\w+)\s*(===?|,)\s*(?P=left))[ );}]*$"
+    r"|expect\((?P<value>\w+)\)\.to\w+\((?P=value)\)|expect\(true\)"
 )
 
 

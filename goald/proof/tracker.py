@@ -82,7 +82,7 @@ class Tracker:
         """The snapshot after checks have run, without what they left behind."""
         with self._locked() as state:
             before, dirty = state.tree, self._dirty(state)
-            if not dirty:
+            if not dirty and state.tree:
                 return Settled(before)
             new = {path for path, known in dirty.items() if not known}
             new |= {change.path for change in self.store.changes(state.start, before) if change.before is None}
@@ -158,6 +158,9 @@ class Tracker:
             touched = git.start("diff-files", "-z", "--name-only")
             others = split_paths(git("ls-files", "-z", "--others", f"--exclude-from={self._rules}"))
             dirty = dict.fromkeys(others, False) | dict.fromkeys(split_paths(finish(touched)), True)
+            if folders := {path for path, known in dirty.items() if known and _is_folder(f"{self.workspace}/{path}")}:
+                self._update(state, "--force-remove", paths=folders)  # While it is a file there, git does not look in.
+                continue
             nested = {path for path in others if path.endswith("/")} - entered
             if not nested:
                 break
@@ -211,6 +214,10 @@ def _is_by_product(state: _State, path: str, new: bool, exists: bool, first: boo
     if first or path in state.first_products or layout.is_output(path):
         return True
     return not layout.is_code(path) and not layout.is_runner_file(path)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _stamp(file: Path) -> str:

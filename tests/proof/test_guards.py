@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from goald.domain.contract import FileCheck
+from goald.execution.sandbox import Sandbox
+from goald.proof import guards
+from tests.proof.bench import IDENTITY, bwrap_for, contract_of
+from tests.support.repos import git, make_repo, write_files
+
+FILES = {"tests/a.py": "", "tests/unit/b.py": "", "src/c.py": ""}
+
+
+def bound(b):
+    return {str(path.relative_to(b.root)) for path in guards.readonly_paths(b.tracker, b.contract, b.first.tree)}
+
+
+def test_a_protected_folder_is_one_bind(bench):
+    b = bench(FILES)
+    b.start("false", protect=("tests/**", "gone"))
+    assert bound(b) == {"tests"}
+
+
+def test_binds_leave_room_for_a_file_to_create_and_for_putting_one_back(bench):
+    """A protect glob must not block the test that the work is to write."""
+    b = bench(FILES)
+    b.start(FileCheck("tests/new.py"), protect=("tests",))
+    assert bound(b) == {"tests/a.py", "tests/unit"}
+    b.sh("echo x > tests/a.py")
+    assert bound(b) == {"tests/unit"}
+    to_create = guards.paths_to_create(b.tracker, b.contract, b.first.tree)
+    assert not guards.is_protected(b.contract, "tests/new.py", to_create)
+    assert guards.is_protected(b.contract, "./src/../tests/a.py", to_create)
+
+
+def test_hold_out_paths_leave_out_tools_and_the_repository(tmp_path):
+    workspace = make_repo(tmp_path / "project", FILES)
+    write_files(
+        tmp_path, {"home/my cases/a": "", "home/run.sh": ". ./lib.sh\n", "home/lib.sh": "", "bin/tool": "#!/bin/sh"}
+    )
+    env = {"HOME": str(tmp_path / "home"), "PATH": f"{tmp_path}/bin"}
+    command = f'cd {tmp_path} && {sys.executable} {tmp_path}/bin/tool "$HOME/my cases" src >/dev/null; /bin/sh ~/run.sh'
+    found = guards.holdout_paths(contract_of(holdouts=(command,)), workspace, env)
+    assert {str(path.relative_to(tmp_path / "home")) for path in found} == {"my cases", "run.sh", "lib.sh"}
+
+
+@pytest.fixture(params=["checkout", "linked worktree", "shared clone"])
+def workspace(request, tmp_path):
+    main = make_repo(tmp_path / "main", FILES)
+    if request.param == "linked worktree":
+        git(main, "worktree", "add", "-q", tmp_path / "work")
+    elif request.param == "shared clone":
+        git(tmp_path, "clone", "-q", "--shared", main, "work")
+    return main if request.param == "checkout" else tmp_path / "work"
+
+
+def test_an_agent_can_commit_and_cannot_configure_git(workspace, tmp_path):
+    writable, readonly = guards.git_guards(workspace)
+    sandbox = Sandbox(bwrap=bwrap_for("sandbox", tmp_path), writable=(workspace, *writable), readonly=readonly)
+    env = {"PATH": os.environ["PATH"], **IDENTITY}
+
+    def succeeds(script):
+        return (
+            subprocess.run(sandbox.wrap(["sh", "-c", script], workspace, env), env=env, capture_output=True).returncode
+            == 0
+        )
+
+    assert succeeds("echo x > new; git add -A; git commit -qm work")
+    assert git(workspace, "log", "-1", "--format=%s") == "work"
+    assert not succeeds("git config core.fsmonitor evil")
+    assert not succeeds('touch "$(git rev-parse --git-common-dir)/hooks/pre-commit"')
+    assert not succeeds("mv .git moved")
+
+
+def test_planted_pointers_are_undone(workspace):
+    git_dir = git(workspace, "rev-parse", "--absolute-git-dir")
+    before = guards.git_pointers(workspace)
+    assert guards.restore_git_pointers(workspace, before) == []
+    write_files(workspace, {f"{git_dir}/commondir": "/elsewhere\n"})
+    (undone,) = guards.restore_git_pointers(workspace, before)
+    assert "commondir" in undone
+    assert guards.git_pointers(workspace) == before
+    assert git(workspace, "status", "--short") == ""
