@@ -35,8 +35,9 @@ class Settled:
 
 
 class Tracker:
-    def __init__(self, store: Store, workspace: Path, folder: Path) -> None:
+    def __init__(self, store: Store, workspace: Path, folder: Path, contract_file: str | None = None) -> None:
         self.store = store
+        self._contract_file = contract_file  # It stays as it began, or an amendment would make all proof stale.
         self.workspace = Path(os.path.realpath(workspace))
         self.folder = folder.absolute()
         self._rules = self.folder / "ignore"
@@ -167,6 +168,8 @@ class Tracker:
             # git looks into a nested repository only if the index has a path there. This one then reads as deleted.
             entered |= nested
             self._update(state, "--index-info", paths={f"100644 {_EMPTY_BLOB}\t{path}.goald-none" for path in nested})
+        if state.start and self._contract_file:
+            dirty.pop(self._contract_file, None)
         stamps = state.by_products
         return {
             path: known

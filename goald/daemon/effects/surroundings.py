@@ -74,4 +74,10 @@ def store_of(layout: Layout, project: str) -> Store:
 
 
 def tracker_of(layout: Layout, goal: Goal) -> Tracker:
-    return Tracker(store_of(layout, goal.project), Path(goal.workspace), layout.tracker(goal.stream))
+    return Tracker(store_of(layout, goal.project), Path(goal.workspace), layout.tracker(goal.stream), contract_file_of(goal))
+
+
+def contract_file_of(goal: Goal) -> str | None:
+    """Its path in the workspace, if it is there."""
+    root = goal.project if goal.options.isolated else goal.workspace
+    return os.path.relpath(goal.source, root) if goal.source and Path(goal.source).is_relative_to(root) else None

@@ -10,7 +10,7 @@ from goald.daemon.commits import Transaction
 from goald.daemon.contract_files import find_divergence
 from goald.daemon.effects.isolation import prepare_workspace
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import desk_of, job_env, job_sandbox, serving_desk, tracker_of
+from goald.daemon.effects.surroundings import contract_file_of, desk_of, job_env, job_sandbox, serving_desk, tracker_of
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.daemon.logs import log
@@ -93,7 +93,7 @@ def _verify(
         blobs=host.blobs,
         scratch=folder / "scratch",
         report=report,
-        contract_file=_contract_file(goal),
+        contract_file=contract_file_of(goal),
     )
     pointers = git_pointers(workspace)
     try:
@@ -104,8 +104,3 @@ def _verify(
     finally:
         restore_git_pointers(workspace, pointers)
     return Redactor(env).record(verdict)
-
-
-def _contract_file(goal: Goal) -> str | None:
-    root = goal.project if goal.options.isolated else goal.workspace
-    return os.path.relpath(goal.source, root) if goal.source and Path(goal.source).is_relative_to(root) else None
