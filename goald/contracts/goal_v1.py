@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import get_args
 
+from goald.contracts import goal_v1_checks as checks
 from goald.contracts import goal_v1_model as model
 from goald.contracts.fields import validated
 from goald.contracts.goal_v1_rules import check_rules
@@ -96,9 +97,9 @@ def _autonomy(given: model.Autonomy, root: Mapping, report: Report) -> domain.Au
     return domain.Autonomy(given.questions, given.on_user_message, given.on_interrupt, on_stall, amend)
 
 
-def _check(check: model.AnyCheck) -> domain.Check:
+def _check(check: checks.AnyCheck) -> domain.Check:
     match check:
-        case model.Command():
+        case checks.Command():
             expect = check.expect
             return domain.CommandCheck(
                 check.run,
@@ -109,15 +110,15 @@ def _check(check: model.AnyCheck) -> domain.Check:
                 check.runs,
                 check.live,
             )
-        case model.File():
+        case checks.File():
             return domain.FileCheck(check.path, check.exists)
-        case model.Contains():
+        case checks.Contains():
             return domain.ContainsCheck(check.path, check.text, None if check.text else check.regex)
-        case model.Absent():
+        case checks.Absent():
             return domain.AbsentCheck(check.pattern, check.paths)
-        case model.Diff():
+        case checks.Diff():
             return domain.DiffCheck(check.paths)
-        case model.Question():
+        case checks.Question():
             return domain.VerifierCheck(check.ask) if check.kind == "verifier" else domain.HumanCheck(check.ask)
 
 

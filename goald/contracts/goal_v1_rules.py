@@ -113,6 +113,10 @@ class _Rules:
         if "\n" in _text(entry, "check", "run"):
             message = "the command has a line break, so each line runs by itself and only the last one's status counts"
             self._say("warning", entry, "check.run", message, "Put it on one line, joining commands with &&.")
+        for key in ("run", "pattern", "regex", "text", "path"):
+            if "\u00a0" in _text(entry, "check", key):
+                message = f"`{key}` has a no-break space (U+00A0), which is not the same as a space"
+                self._say("warning", entry, f"check.{key}", message, "Type its spaces again.")
         for key in ("stdout_contains", "stdout_regex"):
             expect = _get(entry, "check", "expect")
             if isinstance(expect, Mapping) and key in expect and is_blank(_get(expect, key)):

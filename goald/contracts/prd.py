@@ -66,7 +66,7 @@ def read_prd(text: str, importer: Importer) -> Contract | None:
 
 
 def _text(value: object) -> str:
-    return encodable(value).replace("\0", "").strip() if isinstance(value, str) else ""
+    return encodable(value).replace("\0", "").replace("\u00a0", " ").strip() if isinstance(value, str) else ""
 
 
 def _list(value: object) -> list[object]:

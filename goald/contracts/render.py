@@ -9,8 +9,9 @@ import msgspec
 from goald.contracts.names import ID_PATTERN, slug
 from goald.domain.contract import Check, CommandCheck, Contract, Criterion
 
-_PLAIN = re.compile(r"[^\W\d_][^:#]*(?<! )|[\w./][\w./*@+-]*[^\W\d][\w./*@+-]*")
+_PLAIN = re.compile(r"[^\W\d_][^:#]*(?<!\s)|[\w./][\w./*@+-]*[^\W\d][\w./*@+-]*")
 _NOT_TEXT = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n|\.?(inf|nan)|[\d.]+e[-+]?\d+|0[xob]\w+")
+_HARMLESS = dict.fromkeys(map(ord, "\u00a0\u200c\u200d\u202f\u3000"))  # Spaces and joiners of ordinary writing.
 _ESCAPES = {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
 
 
@@ -123,7 +124,7 @@ def _scalar(value: Any) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         return str(int(value) if value == int(value) else value)
-    if not value.isprintable():
+    if not value.translate(_HARMLESS).isprintable():
         escaped = (_ESCAPES.get(c) or (c if c.isprintable() else f"\\U{ord(c):08x}") for c in value)
         return f'"{"".join(escaped)}"'
     if len(value) < 1000 and _PLAIN.fullmatch(value) and not _NOT_TEXT.fullmatch(value):

@@ -101,6 +101,7 @@ def test_an_error_names_its_line_and_a_fix(old, new, said):
         (WHY, "project: billing", "is ignored"),
         (WHY, "why: See issue #12", "comment"),
         ("runs: 2", "runs: 50", "counts as 10"),
+        (RUN, "run: make\u00a0test", "no-break space"),
         (RUN, r'run: "a\nb"', "line break"),
         ("text: half up", "text: half up, regex: half", "`regex` is ignored"),
         ("[Old invoices would change]", "[Never stop for a question]", "when not to stop"),
