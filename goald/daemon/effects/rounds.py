@@ -154,7 +154,7 @@ def _ended(layout: Layout, goal: Goal, started: AttemptStarted, outcome: Outcome
         if tree != goal.tree:
             return replace(ended, tree_moved=True, notices=("The tree changed during the review.",))
         store, workspace = store_of(layout, goal.project), Path(goal.workspace)
-        review = read_review(store, goal.contract, tree, started.subjects, result.final_message, workspace)
+        review = read_review(store, goal.contract, tree, started.subjects, result.final_message, workspace, goal.source)
     except (UnreadableReview, GoaldError, OSError) as error:
         return replace(ended, notices=(*ended.notices, str(error)))
     return replace(ended, review=review)
