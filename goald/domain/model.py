@@ -11,12 +11,13 @@ from goald.domain.goals import owner
 from goald.domain.goals.advance import advance as advance_goal
 from goald.domain.goals.signalling import RESIDENT_AGENT, signal_of
 from goald.domain.goals.state import Goal
+from goald.domain.losses import Loss
 from goald.domain.mailboxes import SignalState
 from goald.domain.schedules import Schedule
 from goald.errors import Invalid
 
 EVENT_TYPES: tuple[type[Event], ...] = (*OPENINGS, *FOLDS)
-SUBJECT_TYPES: tuple[type[Subject], ...] = (Goal, Batch, Schedule)
+SUBJECT_TYPES: tuple[type[Subject], ...] = (Goal, Batch, Schedule, Loss)
 
 
 def advance(subject: Subject, world: World, now: datetime) -> list[Event]:
