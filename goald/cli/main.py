@@ -33,9 +33,8 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would complain.
         status = 141
-    sys.exit(status)
+    os._exit(status)  # Tearing the interpreter down would add a tenth to the time of a call.
 
 
 def run(arguments: list[str]) -> int:

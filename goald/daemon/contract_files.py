@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from goald.contracts.names import slug, title_from
 from goald.domain.contract import CommandCheck, Contract, Criterion, fingerprint
 from goald.domain.goals.amendments import Divergence
 from goald.domain.goals.state import Goal
@@ -15,7 +15,7 @@ from goald.domain.goals.terms import Additions, Locked
 from goald.errors import GoaldError, Invalid
 from goald.journal.blobs import Blobs
 from goald.settings import load_settings
-from goald.text import clip
+from goald.text import clip, encodable
 
 if TYPE_CHECKING:
     from goald.contracts.load import Loaded
@@ -31,19 +31,13 @@ def require_id(text: str) -> str:
     return text
 
 
-def slug(words: str) -> str:
-    plain = unicodedata.normalize("NFKD", words).encode("ascii", "ignore").decode().lower()
-    joined = "-".join(re.findall(r"[a-z0-9]+", plain))
-    if len(joined) > _ID_CHARS_WANTED:
-        joined = joined[: _ID_CHARS_WANTED + 1].rpartition("-")[0] or joined[:_ID_CHARS_WANTED]
-    return joined or "goal"
-
-
 def lock_words(words: str, additions: Additions) -> Locked:
     if not words.strip() or len(words) > WORDS_CHARS_MAX:
         hint = "Say in a sentence what should become true; for more, write a contract with goalctl new."
         raise Invalid("bad-goal", f"A goal in words has 1 to {WORDS_CHARS_MAX:,} characters.", hint)
-    bare = Contract(slug(words), clip(" ".join(words.split()), 80), words.strip(), ())
+    if any(text != encodable(text) for text in (words, *additions.until, *additions.holdouts, *additions.protect)):
+        raise Invalid("not-utf-8", "The goal or one of its checks is not valid UTF-8.", "Convert it, and try again.")
+    bare = Contract(slug(words, _ID_CHARS_WANTED), title_from(words), words.strip(), ())
     contract = _with_additions(bare, additions)
     return Locked(contract, fingerprint(contract))
 
@@ -90,7 +84,7 @@ def find_divergence(goal: Goal, blobs: Blobs) -> Divergence | None:
     if not path.exists():
         in_reach = path.is_relative_to(goal.workspace) and "deleted" not in known
         return Divergence("deleted", None, "It has been deleted.") if in_reach else None
-    from goald.contracts.load import load
+    from goald.contracts.load import load, load_text
 
     on_disk = "unreadable"
     try:
@@ -99,9 +93,13 @@ def find_divergence(goal: Goal, blobs: Blobs) -> Divergence | None:
                 on_disk = hashlib.file_digest(file, "sha256").hexdigest()
         if on_disk in known:
             return None
-        found = lock_amendment(goal, load(path, Path(goal.project)), blobs)
+        loaded = load(path, project := Path(goal.project))
+        # The other formats double as the agent's checklist, so only their meaning is locked. That meaning draws on the
+        # repository's own commands, so the locked text is read afresh too.
+        if loaded.format != "goal/v1" and loaded.format == goal.locked.format:
+            as_locked = load_text(blobs.get(goal.locked.lock).decode(), path, project)
+            if loaded.contract is not None and loaded.contract == as_locked.contract:
+                return None
+        return Divergence(on_disk, lock_amendment(goal, loaded, blobs))
     except (GoaldError, OSError) as error:
         return Divergence(on_disk, None, clip(str(error), 2000))
-    # The other formats double as the agent's checklist, so only their meaning is locked.
-    unchanged = found.contract == goal.contract and found.format != "goal/v1"
-    return None if unchanged else Divergence(on_disk, found)

@@ -49,7 +49,7 @@ class Connection(asyncio.Protocol):
         self._siblings.add(self)
         if len(self._siblings) > self._siblings_max:
             message = f"The daemon already has {self._siblings_max} connections, which is its limit."
-            self.close(GoaldError("too-many-connections", message, "Close some, and try again."))
+            self._refuse(GoaldError("too-many-connections", message, "Close some, and try again."))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._siblings.discard(self)
@@ -83,16 +83,21 @@ class Connection(asyncio.Protocol):
         self._take_requests()
 
     def close(self, why: GoaldError) -> None:
-        for request_id in self._in_flight.values() or [None]:
-            self._send(_failure(request_id, why))
+        """Answers each open request with the reason."""
+        for request_id in self._in_flight.values():
+            self._send(failure_reply(request_id, why))
         self._transport.close()
+
+    def _refuse(self, why: GoaldError) -> None:
+        self._send(failure_reply(None, why))
+        self.close(why)
 
     def _take_requests(self) -> None:
         while self._may_write and len(self._in_flight) < REQUESTS_IN_FLIGHT_MAX and not self._transport.is_closing():
             end = self._buffer.find(b"\n", self._searched)
             if (end if end >= 0 else len(self._buffer)) >= MESSAGE_BYTES_MAX:
                 message = f"A message may have at most {MESSAGE_BYTES_MAX:,} bytes."
-                self.close(Invalid("message-too-large", message, "Send less at once."))
+                self._refuse(Invalid("message-too-large", message, "Send less at once."))
             elif end >= 0:
                 line, self._searched = self._buffer[:end], 0
                 del self._buffer[: end + 1]
@@ -111,7 +116,7 @@ class Connection(asyncio.Protocol):
         try:
             request = _parse(line)
         except Invalid as error:
-            self._send(_failure(None, error))
+            self._send(failure_reply(None, error))
         else:
             self._in_flight[asyncio.create_task(self._answer(request))] = request.get("id")
 
@@ -121,11 +126,11 @@ class Connection(asyncio.Protocol):
             result = await self._dispatch(self._caller, request["method"], request.get("params") or {})
             reply = _encode({"jsonrpc": "2.0", "id": request_id, "result": result})
         except GoaldError as error:
-            reply = _failure(request_id, error)
+            reply = failure_reply(request_id, error)
         except Exception as error:
             log().exception("method_failed", method=request["method"])
             message = f"goald failed unexpectedly: {type(error).__name__}: {error}"
-            reply = _failure(request_id, GoaldError("internal", message, "The daemon's own log has the details."))
+            reply = failure_reply(request_id, GoaldError("internal", message, "The daemon's own log has the details."))
         del self._in_flight[cast(asyncio.Task[None], asyncio.current_task())]
         if "id" in request:
             self._send(reply)
@@ -152,7 +157,7 @@ def _is_id(value: object) -> bool:
     return value is None or isinstance(value, int | float) or (isinstance(value, str) and value == encodable(value))
 
 
-def _failure(request_id: object, error: GoaldError) -> bytes:
+def failure_reply(request_id: object, error: GoaldError) -> bytes:
     data = {"code": error.code, "hint": encodable(error.hint), "exit": error.exit_status}
     body = {"code": _RPC_CODES.get(error.code, -32000), "message": encodable(error.message), "data": data}
     return _encode({"jsonrpc": "2.0", "id": request_id, "error": body})

@@ -44,6 +44,7 @@ class Exit:
     seconds: float
     stdout: Path
     stderr: Path
+    at: float  # Seconds since the epoch.
 
 
 class Keeper:
@@ -125,8 +126,8 @@ def read_exit(folder: Path) -> Exit:
     except (FileNotFoundError, ValueError):
         stdout.touch()
         stderr.touch()
-        return Exit("lost", 128 + signal.SIGKILL, 0.0, stdout, stderr)
-    return Exit(cast(Ending, ending), int(code), float(seconds), stdout, stderr)
+        return Exit("lost", 128 + signal.SIGKILL, 0.0, stdout, stderr, stdout.stat().st_mtime)
+    return Exit(cast(Ending, ending), int(code), float(seconds), stdout, stderr, (folder / "exit").stat().st_mtime)
 
 
 class Abandoned(Exception):

@@ -38,11 +38,13 @@ class Sandbox:
     mounts: tuple[str, ...] = ()  # Further bubblewrap arguments, which apply last.
 
     def wrap(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> list[str]:
-        writable = _existing((*self.writable, *(package_caches(env) if self.caches else ())))
-        readonly = _existing(self.readonly)
+        wanted = (*self.writable, *(package_caches(env) if self.caches else ()))
+        in_reach = _existing(wanted)
+        writable = _existing(path for path in wanted if not _may_be_planted(path, in_reach))
+        readonly = _existing(path for path in self.readonly if not _may_be_planted(path, in_reach))
         rules = dict.fromkeys(_named_in_tmp(argv, cwd, env), "--ro-bind")
         rules |= dict.fromkeys(_existing((*_HOST_CONTROL, f"/run/user/{os.getuid()}")), "hide")
-        rules |= dict.fromkeys(writable | _ancestors_within(readonly, writable), "--bind")
+        rules |= dict.fromkeys(writable | _ancestors_within(readonly | _existing(self.hidden), writable), "--bind")
         rules |= dict.fromkeys(readonly, "--ro-bind")
         rules |= dict.fromkeys(_existing(self.hidden), "hide")
         command = [self.bwrap, *_ISOLATION, "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
@@ -78,6 +80,12 @@ def _existing(paths: Iterable[Path | str]) -> set[str]:
 def package_caches(env: Mapping[str, str]) -> list[str]:
     caches = [f"{env['HOME']}/{name}" for name in _CACHES] if "HOME" in env else []
     return caches + [env[name] for name in ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE") if name in env]
+
+
+def _may_be_planted(path: Path | str, in_reach: set[str]) -> bool:
+    """A link in a folder that jobs write to could lead a mount to anything, goald's state included."""
+    links = (part for part in (Path(path), *Path(path).parents) if os.path.islink(part))
+    return any(link.parent.resolve().is_relative_to(folder) for link in links for folder in in_reach)
 
 
 def _ancestors_within(readonly: set[str], writable: set[str]) -> set[str]:

@@ -95,7 +95,8 @@ class Journal:
 
     def end_command(self) -> None:
         for number, (body, event) in enumerate(self._command, 1):
-            line = lines.seal(body, more=number < len(self._command))
+            event.more = number < len(self._command)
+            line = lines.seal(body, event.more)
             self._remember(self.log.end + self._staged_bytes, event)
             self._staged.append((line, event))
             self._staged_bytes += len(line)
@@ -115,8 +116,7 @@ class Journal:
         return [event for _, event in staged]
 
     def _reload(self) -> None:
-        self.log.close()
-        self._index.close()
+        self.abandon()
         try:
             self._load()
         except (OSError, sqlite3.Error) as error:
@@ -187,5 +187,9 @@ class Journal:
 
     def close(self) -> None:
         self.snapshot()
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Closes the files, and saves nothing."""
         self.log.close()
         self._index.close()

@@ -114,6 +114,11 @@ class Host:
         if pid := self.daemon_pid():
             end_process(pid, signal.SIGKILL)
 
+    @staticmethod
+    def can_lock(path):
+        """Shows that every process which held this file's lock has gone, also inside a sandbox."""
+        return subprocess.run(["flock", "--nonblock", path, "true"], check=False).returncode == 0
+
     def keepers(self):
         """The pids of this home's running keepers."""
         found = []

@@ -72,7 +72,7 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
         env,
         order.folder,
         writable=(*writable, *order.writable, *launch.writable),
-        readonly=(*readonly, *launch.readonly),
+        readonly=(*readonly, *(path for path in launch.readonly if str(path) not in order.options.writable)),
         hidden=(*order.hidden, *launch.hidden),
     )
     (order.folder / _POINTERS_FILE).write_text(json.dumps(git_pointers(order.workspace)))

@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from goald.daemon.effects.surroundings import desk_of, serving_desk
@@ -111,7 +112,8 @@ async def supervise(host: Host, attempt: Attempt) -> Outcome:
     exit_ = read_exit(folder)
     await in_thread(lambda: follower.read(to_the_end=True))
     stderr = read_tail(exit_.stderr, STDERR_TAIL_BYTES)
-    result = attempt.transcript.finish(exit_.code, stderr, host.now())
+    # Not now: after downtime, a reset at "5pm" that has passed would be taken for tomorrow's.
+    result = attempt.transcript.finish(exit_.code, stderr, datetime.fromtimestamp(exit_.at, UTC))
     failure = result.failure or (attempt.transcript.hopeless if exit_.ending == "stopped" else None)
     result = replace(result, usage=attempt.priced(result.usage), failure=failure)
     return Outcome(exit_.ending, exit_.code, exit_.seconds, result, stderr)

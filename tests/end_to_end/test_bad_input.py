@@ -1,0 +1,68 @@
+"""Each mistake gets one clear message with the next step, and nothing is lost."""
+
+import pytest
+
+RUN = ("run", "fix it", "--until", "false", "--agent-cmd", "true")
+
+
+def test_mistakes_on_the_command_line_start_nothing(host):
+    host.repo()
+    mistakes = [
+        ((*RUN, "--round", "3"), "Did you mean --rounds?"),
+        ((*RUN, "--max-rounds=3"), "--max-rounds"),
+        ((*RUN, "--rounds", "0"), "above zero"),
+        ((*RUN, "--wall", "soon"), "not a duration"),
+        ((*RUN, "--agent", "claude"), "not allowed with"),
+        ((*RUN, "--cost", "5"), "reports no cost"),
+        ((*RUN, "--id", "../x"), "cannot be an id"),
+        ((*RUN, "--writable", "nowhere"), "does not exist"),
+        ((*RUN, "--until", " "), "is empty"),
+        (("run", "fix it", "--agent-cmd", "true"), "--until"),
+        (("run", "fix it", "--until", "false"), "No agent CLI"),
+        (("run", "fix it", "--until", "false", "--agent", "claud"), "claude"),
+        (("run", "fix it", "--until", "false", "--agent", "codex"), "not on the PATH"),
+        (("run", "fix it", "--until", "false", "--agent-cmd", "./no-such-agent --flag"), "no-such-agent"),
+        (("run", "caf\udce9", "--until", "false", "--agent-cmd", "true"), "UTF-8"),
+        (("stauts",), "Did you mean status?"),
+        (("status", "nothing"), "no goal"),
+    ]
+    for arguments, expected in mistakes:
+        assert expected in host.ctl(*arguments, expect=2).stderr, arguments
+    assert host.json("status")["goals"] == []
+
+
+def test_a_folder_outside_git_is_refused(host):
+    assert "git init" in host.ctl(*RUN, expect=2).stderr
+
+
+def test_a_check_that_cannot_run_refuses_the_start_and_frees_the_id(host):
+    host.repo()
+    agent = 'touch "$SHARED/ran"'
+    error = host.run(agent, until="no-such-tool -q", expect=2)["error"]
+    assert "no-such-tool" in error["message"]
+    assert not (host.shared / "ran").exists()
+    assert host.run("echo fixed >value.txt")["status"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("write", "complaint"),
+    [
+        ("echo '{\"status\": ' >$GOALD_HANDOFF", "truncated"),
+        ('echo \'{"status": "finished"}\' >$GOALD_HANDOFF', "finished"),
+        ("head -c 50000000 /dev/zero >$GOALD_HANDOFF", "larger than the limit"),
+        ("mkfifo $GOALD_HANDOFF", "not a regular file"),
+        ("ln -s /etc/passwd $GOALD_HANDOFF", "symbolic link"),
+    ],
+)
+def test_a_bad_handoff_is_named_to_the_next_round_and_the_work_still_counts(host, write, complaint):
+    host.repo()
+    agent = f'cat >"$SHARED/prompt"; [ $GOALD_ROUND = 1 ] || echo fixed >value.txt; {write}'
+    status = host.run(agent)
+    assert status["rounds"] == 2 and complaint in status["notices"][0]
+    assert complaint in (host.shared / "prompt").read_text()
+
+
+def test_broken_settings_are_named(host):
+    host.repo()
+    host.settings('agnet = "claude"\n')
+    assert "agnet" in host.ctl(*RUN, expect=2).stderr
