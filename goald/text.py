@@ -37,3 +37,26 @@ def did_you_mean(typed: str, known: list[str]) -> str:
 
     close = difflib.get_close_matches(typed[:200], known, n=1)
     return f"Did you mean {close[0]}? " if close else ""
+
+
+_TONES = {
+    **dict.fromkeys(("pass", "done", "WORKING"), "good"),
+    **dict.fromkeys(("fail", "failed", "refused", "BROKEN"), "bad"),
+    **dict.fromkeys(("stale", "paused", "needs-decision", "draft", "PARTIAL", "BLOCKED", "FLAKY"), "warn"),
+    **dict.fromkeys(("running", "verifying", "waiting"), "live"),
+    **dict.fromkeys(("unknown", "queued", "cancelled", "superseded"), "dim"),
+}
+
+
+def tone_of(status: str) -> str:
+    """What a status's colour means, on every surface."""
+    return _TONES.get(status, "")
+
+
+def excerpt(output: str, lines_max: int) -> list[str]:
+    """The first line and the last ones that say something. All lines, for a limit of 0."""
+    lines = output.replace("\r\n", "\n").strip("\n").split("\n")
+    if not lines_max:
+        return lines
+    lines = [line for line in lines if line.strip() not in ("", "Traceback (most recent call last):")]
+    return [lines[0], "...", *lines[1 - lines_max :]] if len(lines) > lines_max else lines

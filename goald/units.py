@@ -66,3 +66,9 @@ def format_spend(wall_s: float | None, tokens: float | None, cost_usd: float | N
     parts = [format_duration(wall_s)] if wall_s is not None else []
     parts += [f"{format_tokens(tokens)} tokens"] if tokens else []
     return [*parts, f"${cost_usd:.2f}"] if cost_usd else parts
+
+
+def local_time(time: str, pattern: str = "%a %H:%M:%S") -> str:
+    from datetime import datetime  # Not every command shows a time.
+
+    return datetime.fromisoformat(time).astimezone().strftime(pattern)

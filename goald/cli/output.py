@@ -6,25 +6,17 @@ import json
 import os
 import sys
 
-from goald.text import clip, encodable, inert
+from goald.text import clip, encodable, excerpt, inert, tone_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TextIO
 
-_COLOURS = {
-    **dict.fromkeys(("pass", "done"), "32"),
-    **dict.fromkeys(("fail", "failed", "refused"), "31"),
-    **dict.fromkeys(("stale", "paused", "needs-decision", "draft"), "33"),
-    **dict.fromkeys(("running", "verifying", "waiting"), "36"),
-    **dict.fromkeys(("unknown", "queued", "cancelled", "superseded", "dim"), "2"),
-    "bold": "1",
-}
-_SAYS_NOTHING = ("", "Traceback (most recent call last):")
+_COLOURS = {"good": "32", "bad": "31", "warn": "33", "live": "36", "code": "36", "dim": "2", "strong": "1", "bold": "1"}
 
 
 class Styled(str):
-    """Text to show in the colour of a status, where colour is wanted."""
+    """Text to show in the colour of a status or a tone, where colour is wanted."""
 
     style: str
 
@@ -43,7 +35,7 @@ def write_line(stream: TextIO, *parts: str) -> None:
     colour = is_terminal(stream) and not os.environ.get("NO_COLOR")
     line = ""
     for part in parts:
-        code = _COLOURS.get(part.style) if colour and isinstance(part, Styled) else None
+        code = _COLOURS.get(tone_of(part.style) or part.style) if colour and isinstance(part, Styled) else None
         line += f"\x1b[{code}m{inert(part)}\x1b[0m" if code else inert(part)
     stream.write(encodable(line, stream.encoding).rstrip(" ") + "\n")
 
@@ -64,7 +56,4 @@ def print_json(value: object) -> None:
 
 def indented(text: str, prefix: str, lines_max: int, chars_max: int = 300) -> str:
     """The last lines of some output, set off so that none can pass for goalctl's own."""
-    lines = [line for line in text.split("\n") if line.strip() not in _SAYS_NOTHING]
-    if len(lines) > lines_max:
-        lines = [lines[0], "...", *lines[1 - lines_max :]]
-    return "\n".join(prefix + clip(line, chars_max) for line in lines)
+    return "\n".join(prefix + clip(line, chars_max) for line in excerpt(text, lines_max))

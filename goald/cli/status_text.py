@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from goald.cli.output import indented, show, styled
 from goald.text import count, one_line
-from goald.units import format_duration, format_tokens
+from goald.units import format_duration, format_spend
+from goald.units import local_time as local_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,24 +21,14 @@ def seconds_until(time: str) -> float:
     return (datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds()
 
 
-def local_time(time: str, pattern: str = "%a %H:%M:%S") -> str:
-    from datetime import datetime
-
-    return datetime.fromisoformat(time).astimezone().strftime(pattern)
-
-
 def spend_text(view: View) -> str:
     wall_s = view["wall_s"] - (seconds_until(view["working_since"]) if view["working_since"] else 0)
-    parts = [count(view["rounds"], "round"), format_duration(wall_s)]
-    parts += [f"{format_tokens(view['tokens'])} tokens"] if view["tokens"] else []
-    return ", ".join([*parts, f"${view['cost_usd']:.2f}"] if view["cost_usd"] else parts)
+    return ", ".join([count(view["rounds"], "round"), *format_spend(wall_s, view["tokens"], view["cost_usd"])])
 
 
 def limits_text(budget: View) -> str:
-    parts = [count(budget["rounds"], "round") if budget["rounds"] else "200 rounds (the backstop)"]
-    parts += [format_duration(budget["wall_s"])] if budget["wall_s"] else []
-    parts += [f"{format_tokens(budget['tokens'])} tokens"] if budget["tokens"] else []
-    return ", ".join([*parts, f"${budget['cost_usd']:.2f}"] if budget["cost_usd"] else parts)
+    rounds = count(budget["rounds"], "round") if budget["rounds"] else "200 rounds (the backstop)"
+    return ", ".join([rounds, *format_spend(budget["wall_s"], budget["tokens"], budget["cost_usd"])])
 
 
 def status_text(view: View) -> str:
