@@ -24,7 +24,8 @@ class Layout:
         self.jobs = home / "jobs"  # <stream>/<job>: prompts and output.
         self.workspaces = home / "workspaces"  # <stream>: isolated clones.
         self.signals_root = home / "signals"
-        self._private = home / "private"  # <stream>: what an unfinished subject needs, and no one else may see.
+        self.private_root = home / "private"  # <stream>: what an unfinished subject needs, and no one else may see.
+        self.outbox = home / "outbox"  # Notifications that have not arrived yet.
 
     def prepare(self) -> None:
         self.bin.mkdir(exist_ok=True)
@@ -35,7 +36,7 @@ class Layout:
         return self.home / "stores" / f"{sha256(project.encode()).hexdigest()[:16]}.git"
 
     def private(self, stream: str) -> Path:
-        return self._private / stream
+        return self.private_root / stream
 
     def signals(self, stream: str, agent: str) -> Path:
         """The folder with one agent's signal file, ack file and inbox."""
