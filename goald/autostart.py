@@ -9,13 +9,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from goald import service_manager
 from goald.errors import GoaldError
 
 T = TypeVar("T")
 
 ALREADY_RUNNING_STATUS = 3
 DAEMON_LOG_BYTES_MAX = 16 << 20
+SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES")
 _START_WAIT_S = 600  # A first start after an upgrade replays the whole log.
+
+
+def lock_home(home: Path) -> int | None:
+    """The descriptor that holds the lock; None if it is taken. The kernel drops it with the process."""
+    descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
 
 
 def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
@@ -28,6 +41,8 @@ def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
     with turn:
         # Clients that arrive together take turns, so only the first pays for a start.
         fcntl.flock(turn, fcntl.LOCK_EX)
+        if connection := connect() or _through_systemd(home, connect):
+            return connection
         log = Path(home, "daemon.log")
         daemon, log_start = None, 0
         deadline = time.monotonic() + _START_WAIT_S
@@ -41,6 +56,26 @@ def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
         return connection
 
 
+def _through_systemd(home: str, connect: Callable[[], T | None]) -> T | None:
+    """None where systemd does not look after this state folder just now."""
+    if service_manager.has_user_units(home) and service_manager.user_manager_has_units():
+        service_manager.start_user_service()
+        return connect()
+    # Only root may start a system service, but one that is restarting must not find its place taken.
+    unit, deadline = service_manager.system_service(home), time.monotonic() + _START_WAIT_S
+    while unit and service_manager.unit_property("--system", unit, "ActiveState") not in ("", "inactive", "failed"):
+        if connection := connect():
+            return connection
+        failed = service_manager.unit_property("--system", unit, "Result") == "exit-code"
+        if failed or time.monotonic() > deadline:
+            cause = service_manager.unit_property("--system", unit, "StatusText")
+            raise GoaldError(
+                "no-start", f"{unit} has failed, and will be tried again. {cause}", f"See journalctl -u {unit}"
+            )
+        time.sleep(0.1)
+    return None
+
+
 def _spawn(home: str, log: Path) -> tuple[subprocess.Popen[bytes], int]:
     if log.exists() and log.stat().st_size > DAEMON_LOG_BYTES_MAX:
         log.replace(log.with_suffix(".log.old"))
@@ -49,7 +84,7 @@ def _spawn(home: str, log: Path) -> tuple[subprocess.Popen[bytes], int]:
         daemon = subprocess.Popen(
             [sys.executable, "-P", "-m", "goald.daemon"],
             cwd="/",
-            env={**os.environ, "GOALD_HOME": home},
+            env={name: os.environ[name] for name in os.environ.keys() - SYSTEMD_VARIABLES} | {"GOALD_HOME": home},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

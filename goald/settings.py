@@ -1,5 +1,6 @@
 """The owner's settings, from config.toml. They are read for each use, so a change needs no restart."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -46,6 +47,10 @@ class Notify(_Section, frozen=True):
     urls: Annotated[tuple[str, ...], Meta(description="Apprise URLs to tell when work ends or needs you.")] = ()
     receipt_url: Annotated[str | None, Meta(description="Gets a JSON receipt for each round and stop.")] = None
 
+    def __post_init__(self) -> None:
+        if self.receipt_url and not re.fullmatch(r"https?://[^/?@\s]+([/?]\S*)?", self.receipt_url):
+            raise ValueError("receipt_url must be an http:// or https:// address, without a user name")
+
 
 class Settings(_Section, frozen=True):
     agent: Annotated[str | None, Meta(description="The agent CLI; by default the first one installed.")] = None
@@ -59,6 +64,10 @@ class Settings(_Section, frozen=True):
     metrics_file: Annotated[str | None, Meta(description="Where to write Prometheus metrics.")] = None
     agents: Annotated[dict[str, AgentSettings], Meta(description="One table for each agent CLI.")] = {}
     notify: Notify = Notify()
+
+    def __post_init__(self) -> None:
+        if self.metrics_file and not self.metrics_file.startswith(("/", "~/")):
+            raise ValueError("metrics_file must be a full path, such as ~/metrics/goald.prom")
 
     def for_agent(self, name: str) -> AgentSettings:
         return self.agents.get(name, AgentSettings())

@@ -1,0 +1,1 @@
+"""What makes the daemon a service: systemd's protocols, notifications, receipts, metrics and clearing up."""
