@@ -37,9 +37,12 @@ class Transaction:
         self._to_advance: dict[str, None] = {}
 
     def record(self, stream: str, events: Sequence[Event], actor: str | None = None) -> None:
-        self._to_advance[stream] = None
+        if not events:
+            self._to_advance[stream] = None
         for event in self._journal.stage(stream, events, actor or self._actor, self.now, self._key):
             self.first = self.first or Applied(event.stream, event.seq)
+            if event.inert:
+                continue
             self._to_advance[event.stream] = None
             if parent := self.world[event.stream].parent:
                 # It goes first, so that a limit of its own can stop the next round.

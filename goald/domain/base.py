@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ HOST = "goald"
 
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
     """The journal fills these fields in. An event that names no stream belongs to the command's subject."""
+
+    inert: ClassVar[bool] = False  # Nothing ever follows from it, so its subject need not be advanced.
 
     seq: int = 0
     at: datetime = EPOCH

@@ -30,7 +30,7 @@ CREATE INDEX IF NOT EXISTS by_change ON subjects (last_seq, project, stream);
 CREATE INDEX IF NOT EXISTS unfinished ON subjects (finished) WHERE NOT finished;
 CREATE TABLE IF NOT EXISTS history (stream TEXT, last_offset INTEGER, offsets BLOB);
 CREATE INDEX IF NOT EXISTS by_stream ON history (stream, last_offset);
-CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, stream TEXT, seq INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, first_offset INTEGER) WITHOUT ROWID;
 """
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -79,7 +79,7 @@ class Index:
         return Mark(*row[1:]) if row[0] == _code_fingerprint() else None
 
     def save(
-        self, mark: Mark, subjects: Iterable[Subject], offsets: Mapping[str, list[int]], keys: Mapping[str, Applied]
+        self, mark: Mark, subjects: Iterable[Subject], offsets: Mapping[str, list[int]], keys: Mapping[str, int]
     ) -> None:
         with self._db as db:
             db.execute("DELETE FROM mark")
@@ -90,7 +90,7 @@ class Index:
             db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", states)
             chunks = ((stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items())
             db.executemany("INSERT INTO history VALUES (?, ?, ?)", chunks)
-            db.executemany("REPLACE INTO keys VALUES (?, ?, ?)", ((key, *applied) for key, applied in keys.items()))
+            db.execute("REPLACE INTO keys SELECT key, value FROM json_each(?)", (msgspec.json.encode(keys).decode(),))
 
     def unfinished(self) -> list[Subject]:
         return [_decode(state) for (state,) in self._db.execute("SELECT state FROM subjects WHERE NOT finished")]
@@ -120,9 +120,9 @@ class Index:
         for (chunk,) in self._db.execute(query, (stream, after)):
             yield from array("Q", chunk)
 
-    def applied(self, key: str) -> Applied | None:
-        row = self._db.execute("SELECT stream, seq FROM keys WHERE key = ?", (key,)).fetchone()
-        return Applied(*row) if row else None
+    def offset_of(self, key: str) -> int | None:
+        row = self._db.execute("SELECT first_offset FROM keys WHERE key = ?", (key,)).fetchone()
+        return int(row[0]) if row else None
 
     def close(self) -> None:
         self._db.close()

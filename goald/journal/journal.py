@@ -6,8 +6,10 @@ Staging changes the state in memory, so the caller must let nothing read it betw
 import bisect
 import contextlib
 import itertools
+import operator
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from goald.journal.log import SEGMENT_BYTES_MAX, Log
 
 EVENTS_PER_SNAPSHOT = 2_000
 EVENTS_PER_SNAPSHOT_IN_REPLAY = 50_000
+_age = operator.attrgetter("first_seq")
 
 
 class Journal:
@@ -34,21 +37,22 @@ class Journal:
         self.log = Log(self._home / "log", self._segment_bytes_max)
         self.log.end_last_line()
         self.world = World(lambda stream: self._index.subject(stream))
-        self._offsets: dict[str, list[int]] = {}  # Like the keys: of the events that the index does not have yet.
-        self._keys: dict[str, Applied] = {}
+        # Where the events are that the index does not have yet: by stream, and by their commands' keys.
+        self._offsets: defaultdict[str, list[int]] = defaultdict(list)
+        self._keys: dict[str, int] = {}
         self._command: list[tuple[bytes, Event]] = []
-        self._staged: list[tuple[bytes, Event]] = []
+        self._staged: dict[int, tuple[bytes, Event]] = {}  # By offset.
         self._staged_bytes = 0
         mark = self._open_index()
         self.seq = self._snapshot_seq = mark.seq
         evolve = self.world.evolve
-        for command in self.log.commands(mark.offset, mark.seq):
+        for block in self.log.blocks(mark.offset, mark.seq):
             if self.seq - self._snapshot_seq >= EVENTS_PER_SNAPSHOT_IN_REPLAY:
-                self._snapshot(command[0][0])
-            for offset, event in command:
+                self._snapshot(block[0][0])
+            for _, event in block:
                 evolve(event)
-                self._remember(offset, event)
-            self.seq += len(command)
+            self._remember(block)
+            self.seq += len(block)
         if self.log.torn_at is not None:
             self.set_aside = self.log.set_aside(self.log.torn_at, self._home / "set-aside")
         self.world.subjects.update({stream: self.world[stream] for stream in self._parts_of_unfinished()})
@@ -68,13 +72,12 @@ class Journal:
         self._index = Index(path)
         return Mark()
 
-    def _remember(self, offset: int, event: Event) -> None:
-        try:
-            self._offsets[event.stream].append(offset)
-        except KeyError:
-            self._offsets[event.stream] = [offset]
-        if event.key:
-            self._keys[event.key] = Applied(event.stream, event.seq)
+    def _remember(self, placed: Iterable[tuple[int, Event]]) -> None:
+        offsets, keys = self._offsets, self._keys
+        for offset, event in placed:
+            offsets[event.stream].append(offset)
+            if event.key:
+                keys[event.key] = offset
 
     def stage(self, stream: str, events: Sequence[Event], actor: str, now: datetime, key: str = "") -> list[Event]:
         """Adds to the open command. If this raises `Invalid`, nothing has changed."""
@@ -97,14 +100,14 @@ class Journal:
         for number, (body, event) in enumerate(self._command, 1):
             event.more = number < len(self._command)
             line = lines.seal(body, event.more)
-            self._remember(self.log.end + self._staged_bytes, event)
-            self._staged.append((line, event))
+            self._staged[self.log.end + self._staged_bytes] = (line, event)
+            self._remember([(self.log.end + self._staged_bytes, event)])
             self._staged_bytes += len(line)
         self._command = []
 
     def flush(self) -> list[Event]:
         """Makes the ended commands durable, and forgets an open one. After an OSError, all of them are forgotten."""
-        staged, self._staged, self._staged_bytes = self._staged, [], 0
+        staged, self._staged, self._staged_bytes = list(self._staged.values()), {}, 0
         try:
             if staged:
                 self.log.append(b"".join(line for line, _ in staged), staged[0][1].seq)
@@ -138,7 +141,7 @@ class Journal:
             self._index.save(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
         except sqlite3.OperationalError:
             return  # A full disk, say. Memory keeps it all until the next try.
-        self._offsets, self._keys = {}, {}
+        self._offsets, self._keys = defaultdict(list), {}
         for stream in self.world.subjects.keys() - self._parts_of_unfinished():
             del self.world.subjects[stream]
 
@@ -147,14 +150,18 @@ class Journal:
         return {stream for subject in self.world.unfinished(Subject) for stream in subject.streams}
 
     def applied(self, key: str) -> Applied | None:
-        return self._keys.get(key) or self._index.applied(key)
+        offset = self._keys.get(key, self._index.offset_of(key))
+        if offset is None:
+            return None
+        _, event = self._staged.get(offset) or next(self.log.lines_at([offset]))
+        return Applied(event.stream, event.seq)
 
     def newest(self, project: str | None, limit: int, kind: str | None = None) -> list[Subject]:
         found = {subject.stream: subject for subject in self._index.newest(project, limit, kind)}
         found |= {
             s.stream: s for s in self.world.subjects.values() if project in (None, s.project) and kind in (None, s.kind)
         }
-        return sorted(found.values(), key=lambda subject: -subject.first_seq)[:limit]
+        return sorted(found.values(), key=_age, reverse=True)[:limit]
 
     def last_changed(self, project: str | None, limit: int) -> list[str]:
         """Streams, the one with the latest event first. No state is decoded."""
@@ -163,9 +170,12 @@ class Journal:
         return sorted(found, key=found.__getitem__, reverse=True)[:limit]
 
     def latest(self, subject_id: str, project: str | None = None) -> list[Subject]:
-        """For each project, the last subject that had this id."""
+        """For each project, the last subject that had this id. Unfinished ones hide all others."""
+        named = [subject for subject in self.world.subjects.values() if subject.id == subject_id]
+        if unfinished := [s for s in named if project in (None, s.project) and not s.finished]:
+            return list({subject.project: subject for subject in sorted(unfinished, key=_age)}.values())
         known = self._index.with_id(subject_id)
-        known += [(s.first_seq, s.project, s.stream) for s in self.world.subjects.values() if s.id == subject_id]
+        known += [(s.first_seq, s.project, s.stream) for s in named]
         streams = {owner: stream for _, owner, stream in sorted(known) if project in (None, owner)}
         return [self.world[stream] for stream in streams.values()]
 

@@ -23,6 +23,7 @@ from goald.files import replace_file, sync_folder
 from goald.journal import lines
 
 SEGMENT_BYTES_MAX = 16 << 20
+_BLOCK_BYTES = 256 << 10
 
 
 class Damaged(GoaldError):
@@ -41,38 +42,36 @@ class Log:
         self.segments = sorted(folder.glob("*.jsonl"))
         self._starts = [0, *itertools.accumulate(segment.stat().st_size for segment in self.segments)]
         self.end = self._starts.pop()
-        self.torn_at: int | None = None  # Set by `commands`: where the last whole command ends, if more follows.
+        self.torn_at: int | None = None  # Set by `blocks`: where the last whole command ends, if more follows.
         self._segment_bytes_max = segment_bytes_max
         self._descriptor: int | None = None
         self._summed = (0, 0)  # An offset, and the checksum of its segment up to it.
 
-    def commands(self, offset: int = 0, seq: int = 0) -> Iterator[list[tuple[int, Event]]]:
-        """Each whole command after this point, as its events with their offsets. It changes nothing on disk."""
-        command: list[tuple[int, Event]] = []
-        read = lines.read
+    def blocks(self, offset: int = 0, seq: int = 0) -> Iterator[list[tuple[int, Event]]]:
+        """The events after this point with their offsets, many whole commands at a time. It changes nothing on disk."""
+        unended: list[tuple[int, Event]] = []
         for index in range(max(self._segment_index(offset), 0), len(self.segments)):
             segment, start, is_last = self.segments[index], self._starts[index], index == len(self.segments) - 1
-            with segment.open("rb", buffering=1 << 20) as file:
+            with segment.open("rb") as file:
                 file.seek(offset - start)
-                for line in file:
-                    try:
-                        event = read(line)
-                    except lines.BadLine as error:
-                        if is_last and _is_torn(line, file):
-                            self.torn_at = command[0][0] if command else offset
-                            return
-                        raise Damaged(segment, offset - start, str(error)) from None
-                    seq += 1
-                    if event.seq != seq:
-                        raise Damaged(segment, offset - start, f"event {seq} should be here, not event {event.seq}")
-                    command.append((offset, event))
-                    offset += len(line)
-                    if not event.more:
-                        yield command
-                        command = []
-            if command and not is_last:
-                raise Damaged(segment, command[0][0] - start, "the file ends in the middle of a command")
-        self.torn_at = command[0][0] if command else None
+                while batch := file.readlines(_BLOCK_BYTES):
+                    events, fault = lines.read_in_order(batch, seq + 1)
+                    *offsets, offset = itertools.accumulate(map(len, batch[: len(events)]), initial=offset)
+                    seq += len(events)
+                    block, unended = [*unended, *zip(offsets, events, strict=True)], []
+                    while block and block[-1][1].more:
+                        unended.append(block.pop())
+                    unended.reverse()
+                    if block:
+                        yield block
+                    if fault and not (is_last and _is_torn(batch[len(events) :], file)):
+                        raise Damaged(segment, offset - start, fault)
+                    if fault:
+                        self.torn_at = unended[0][0] if unended else offset
+                        return
+            if unended and not is_last:
+                raise Damaged(segment, unended[0][0] - start, "the file ends in the middle of a command")
+        self.torn_at = unended[0][0] if unended else None
 
     def end_last_line(self) -> None:
         """An editor or a copy may drop the final newline. The event before it is whole, and may be acknowledged."""
@@ -187,7 +186,8 @@ class Log:
         return bisect.bisect_right(self._starts, offset) - 1
 
 
-def _is_torn(line: bytes, rest: BinaryIO) -> bool:
+def _is_torn(from_the_fault: list[bytes], rest: BinaryIO) -> bool:
+    line, *following = from_the_fault
     if not line.endswith(b"\n"):
         return True
-    return b"\0\0\0\0" in line and not any(later.endswith(b"}\n") for later in rest)
+    return b"\0\0\0\0" in line and not any(later.endswith(b"}\n") for later in itertools.chain(following, rest))

@@ -47,13 +47,13 @@ class Verified(NamedTuple):
 def verify(folder: Path) -> Verified:
     """Checks and folds every line, trusting no index. It changes nothing, and raises `Damaged`."""
     log, world, seq = Log(folder), World(_unknown), 0
-    for command in log.commands():
-        for offset, event in command:
+    for block in log.blocks():
+        for offset, event in block:
             try:
                 world.evolve(event)
             except Exception:
                 raise _damaged_at(log, offset, "the event does not follow from those before it") from None
-        seq += len(command)
+        seq += len(block)
     return Verified(seq, world, 0 if log.torn_at is None else max(log.end - log.torn_at, 0))
 
 

@@ -73,7 +73,7 @@ def test_a_change_to_any_byte_is_damage_with_its_line(scene):
         segment.write_bytes(whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :])
         line = whole.count(b"\n", 0, position) + 1
         with pytest.raises(Damaged, match=f"{segment.name}:{line}:"):
-            list(Log(segment.parent).commands())
+            list(Log(segment.parent).blocks())
     segment.write_bytes(whole)
 
 

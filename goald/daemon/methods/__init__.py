@@ -36,6 +36,6 @@ async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any])
         params = msgspec.convert(given, params_type)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Invalid("bad-params", f"Bad input for {name}: {error}") from None
-    if len(params.key) > KEY_CHARS_MAX or not params.key.isascii():
-        raise Invalid("bad-params", f"A key has at most {KEY_CHARS_MAX} ASCII characters.")
+    if len(params.key) > KEY_CHARS_MAX or not (params.key.isascii() and params.key.isprintable()):
+        raise Invalid("bad-params", f"A key has at most {KEY_CHARS_MAX} printable ASCII characters.")
     return await handler(Call(host, caller, params), params)

@@ -238,6 +238,8 @@ class WaitDeclared(Event, tag="agent.waits"):
 class NoteAdded(Event, tag="note.added"):
     """Something to remember across rounds and compactions."""
 
+    inert = True
+
     note_type: NoteType
     text: str
     status: NoteStatus | None = None
