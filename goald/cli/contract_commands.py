@@ -56,7 +56,7 @@ def validate(args: argparse.Namespace) -> int:
     if args.schema:
         print(SCHEMA_FILE.read_text(), end="")
         return 0
-    results = [_validate_one(name) for name in args.files]
+    results = [validate_file(name) for name in args.files]
     is_valid = all(result["valid"] for result in results)
     if args.json:
         print_json(msgspec.to_builtins({"valid": is_valid, "files": results}))
@@ -69,7 +69,7 @@ def validate(args: argparse.Namespace) -> int:
     return 0 if is_valid else Invalid.exit_status
 
 
-def _validate_one(name: str) -> dict[str, Any]:
+def validate_file(name: str) -> dict[str, Any]:
     """Routes a file to the reader for its kind."""
     from goald.contracts.waves import is_wave_file, load_wave
 
