@@ -89,11 +89,10 @@ class Client:
                 continue
             if "error" not in reply:
                 return reply["result"]
-            details = reply["error"].get("data") or {}
-            stopping = details.get("code") == "daemon-stopping"
+            error = error_of(reply)
+            stopping = error.code == "daemon-stopping"
             if not stopping:
-                kind = {2: Invalid, 3: Refused}.get(details.get("exit", 1), GoaldError)
-                raise kind(details.get("code", "error"), reply["error"]["message"], details.get("hint", ""))
+                raise error
             self.close()
         raise Unreachable("daemon-lost", "The daemon keeps closing the connection.", f"See {self.home}/daemon.log")
 
@@ -151,6 +150,12 @@ class Client:
             raise Refused("socket-denied", f"This process may not connect to {self._path}.", hint) from None
         connection.settimeout(self._timeout_s)
         return connection
+
+
+def error_of(reply: dict[str, Any]) -> GoaldError:
+    details = reply["error"].get("data") or {}
+    kind = {2: Invalid, 3: Refused}.get(details.get("exit", 1), GoaldError)
+    return kind(details.get("code", "error"), reply["error"]["message"], details.get("hint", ""))
 
 
 def _working_folder() -> str | None:
