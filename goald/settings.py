@@ -52,6 +52,12 @@ class Notify(_Section, frozen=True):
             raise ValueError("receipt_url must be an http:// or https:// address, without a user name")
 
 
+class Remote(_Section, frozen=True):
+    temporal: Annotated[str | None, Meta(description="Temporal's HOST:PORT; GOALD_TEMPORAL wins over it.")] = None
+    git_remote: Annotated[str, Meta(description="The git remote, or URL, that workspaces travel through.")] = "origin"
+    worker_timeout: Annotated[Duration, Meta(description="A worker this long silent is lost.")] = Duration("15s")
+
+
 class Settings(_Section, frozen=True):
     agent: Annotated[str | None, Meta(description="The agent CLI; by default the first one installed.")] = None
     reviewer: Annotated[str | None, Meta(description="The reviewing CLI; by default the agent's.")] = None
@@ -64,6 +70,7 @@ class Settings(_Section, frozen=True):
     metrics_file: Annotated[str | None, Meta(description="Where to write Prometheus metrics.")] = None
     agents: Annotated[dict[str, AgentSettings], Meta(description="One table for each agent CLI.")] = {}
     notify: Notify = Notify()
+    remote: Remote = Remote()
 
     def __post_init__(self) -> None:
         if self.metrics_file and not self.metrics_file.startswith(("/", "~/")):

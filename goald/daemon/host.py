@@ -95,25 +95,31 @@ class Host:
                 if not waiter.done():
                     waiter.set_result(None)
 
-    @contextlib.asynccontextmanager
-    async def serving(self, listener: socket.socket, expected: Caller | None = None) -> AsyncIterator[None]:
-        """Answers on a socket: the owner's, or the one that was opened for `expected`."""
-        connections: set[Connection] = set()
+    def serving(
+        self, listener: socket.socket, expected: Caller | None = None
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        return serving(self.layout, self.dispatch, listener, expected)
 
-        def connect() -> Connection:
-            limit = CONNECTIONS_PER_ATTEMPT_MAX if expected else CONNECTIONS_MAX
-            return Connection(
-                lambda peer: identify(peer, self.layout.jobs, expected), self.dispatch, connections, limit
-            )
 
-        # As a plain stream server, since a Unix server may unlink a path that belongs to systemd.
-        server = await asyncio.get_running_loop().create_server(connect, sock=listener, backlog=CONNECTIONS_MAX)
-        try:
-            yield
-        finally:
-            server.close()
-            for connection in list(connections):
-                connection.close(GoaldError("daemon-stopping", "The daemon is stopping."))
+@contextlib.asynccontextmanager
+async def serving(
+    layout: Layout, dispatch: Dispatch, listener: socket.socket, expected: Caller | None
+) -> AsyncIterator[None]:
+    """Answers on a socket: the owner's, or the one that was opened for `expected`."""
+    connections: set[Connection] = set()
+
+    def connect() -> Connection:
+        limit = CONNECTIONS_PER_ATTEMPT_MAX if expected else CONNECTIONS_MAX
+        return Connection(lambda peer: identify(peer, layout.jobs, expected), dispatch, connections, limit)
+
+    # As a plain stream server, since a Unix server may unlink a path that belongs to systemd.
+    server = await asyncio.get_running_loop().create_server(connect, sock=listener, backlog=CONNECTIONS_MAX)
+    try:
+        yield
+    finally:
+        server.close()
+        for connection in list(connections):
+            connection.close(GoaldError("daemon-stopping", "The daemon is stopping."))
 
 
 def listen(path: Path) -> socket.socket:

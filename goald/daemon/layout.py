@@ -18,6 +18,7 @@ SIGNAL_FILE, ACK_FILE = "signal.json", "ack.json"
 class Layout:
     def __init__(self, home: Path) -> None:
         self.home = home
+        self.hidden: tuple[Path, ...] = (home,)  # From every job.
         self.socket = home / SOCKET_NAME
         self.blobs = home / "blobs"
         self.bin = home / "bin"

@@ -57,6 +57,7 @@ class Verdict(Record, frozen=True):
     not_checked: tuple[str, ...] = ()  # One sentence for each thing that this verdict does not show.
     first_results: tuple[CheckResult, ...] = ()  # Start-tree runs of checks that an amendment brought.
     baseline_faults: tuple[str, ...] = ()  # First run only: red invariants that no criterion covers.
+    worker: str | None = None  # The remote worker that ran the checks.
 
 
 class Quote(Record, frozen=True):

@@ -112,6 +112,7 @@ async def _go_on(call: Call, params: StartParams, goal: Goal, options: RunOption
         isolated=kept.isolated,
         branch=kept.branch,
         setup=kept.setup,
+        queue=options.queue or kept.queue,
     )
     take_env(call, goal, params.env, replace=True)
     changed: list[Event] = [] if options == kept else [events.OptionsChanged(options)]

@@ -138,6 +138,7 @@ class AttemptEnded(Event, tag="attempt.ended"):
     notices: tuple[str, ...] = ()  # What goald noticed, such as an unreadable handoff or a denied tool.
     review: Review | None = None
     tree_moved: bool = False  # During a review, which therefore shows nothing.
+    worker: str | None = None  # The remote worker that ran it.
 
 
 class SessionAttached(Event, tag="session.attached"):

@@ -29,6 +29,7 @@ class RunOptions(Record, frozen=True):
     resident: bool = False
     draft_pr: bool = False
     ship: str | None = None  # Runs after the draft pull request exists.
+    queue: str | None = None  # Attempts and checks run on the workers that serve it.
 
 
 class Additions(Record, frozen=True):
