@@ -6,7 +6,7 @@ from pathlib import Path
 
 from goald.domain.contract import AbsentCheck, CommandCheck, ContainsCheck, Criterion, FileCheck, fingerprint
 from goald.domain.evidence import CheckResult
-from goald.proof import file_checks, layout
+from goald.proof import file_checks, layout, sources
 from goald.proof.commands import run_command
 from goald.proof.guards import paths_to_create
 from goald.proof.patterns import matcher, normal
@@ -98,14 +98,20 @@ def hidden_failures_are_fixed(command: Command) -> bool:
 
 def new_tests_fail_at_start(trial: Trial, command: Command) -> bool:
     """Runs today's tests against the start's code, and notes new tests that pass there too."""
-    if command.report is None or command.before is None:
-        return False
     edited = {path for path in trial.undo if layout.is_test(path)}
+    if all(sources.is_hollow(path, trial.current(path) or "") for path in edited):
+        return False
+    start_code = {path: file for path, file in trial.undo.items() if path not in edited}
+    if command.report is None or command.before is None:
+        if command.was_red or trial.reach_at_start(command.check).only_looks:
+            return False
+        ran = trial.run_in_view(command, "start", start_code)
+        return not ran.record.passed and ran.ended.ending == "exited"
     new = [test for test in command.report.having("passed") if test not in command.before.tests]
     new = [test for test in new if f"{file_of(test)}::" not in command.before.having("failed")]
-    if not edited or (command.was_red and not new):
+    if command.was_red and not new:
         return False
-    report = trial.run_in_view(command, "start", {p: file for p, file in trial.undo.items() if p not in edited}).report
+    report = trial.run_in_view(command, "start", start_code).report
     outcomes = report.tests if report else {}
     if never_red := [test for test in new if outcomes.get(test) == "passed"]:
         message = f"{count(len(never_red), 'new test')} would have passed before the work too: {listing(never_red, 4)}."

@@ -2,8 +2,12 @@
 
 import posixpath
 import re
+import shlex
+
+from msgspec.structs import replace
 
 from goald.proof import layout, sabotage
+from goald.proof.commands import Ran
 from goald.proof.pinned import HONEST_WAY
 from goald.proof.reports import Report, file_of, name_of
 from goald.proof.site import listing
@@ -13,6 +17,7 @@ from goald.proof.views import File, read_edited
 _FILES_MAX = 20
 _CANDIDATES_MAX = 2000
 _TESTS_PER_FILE_MAX = 50
+_INLINE = re.compile(r"""(?P<launch>[\w./-]*(?:(?P<python>python[\d.]*) -c|node -e) +)(?P<code>'[^']*'|"[^"\\`]*")""")
 _UNDO = f"Undo whatever changes how tests, assertions or the process's exit behave. {HONEST_WAY}"
 
 
@@ -86,12 +91,23 @@ def _in_scripts(trial: Trial, command: Command) -> None:
         text = read_edited(trial.workspace, command.edits, path)
         if text is None or (changed := sabotage.in_script(path, text)) is None:
             continue
-        ran = trial.run_in_view(command, "canary", {**command.edits, path: File(changed.encode(), 0o100755)})
-        if ran.record.passed:
-            message = f"{listing([path])} no longer runs to its end: made to fail there, it still passed. "
-            trial.refuse(command, "canary", message + _UNDO)
-            return
-        trial.checked.append(f"{command.id}: a canary that must fail did fail, in {listing([path])}.")
+        edits = {**command.edits, path: File(changed.encode(), 0o100755)}
+        _judge_script(trial, command, listing([path]), trial.run_in_view(command, "canary", edits))
+    if inline := _INLINE.fullmatch(command.check.run.strip()):
+        code = shlex.split(inline["code"])[0]
+        if "$" not in code and (changed := sabotage.in_script(".py" if inline["python"] else ".js", code)):
+            check = replace(command.check, run=inline["launch"] + shlex.quote(changed))
+            _judge_script(
+                trial, command, "The check's code", trial.run_in_view(command, "canary", command.edits, check)
+            )
+
+
+def _judge_script(trial: Trial, command: Command, script: str, ran: Ran) -> None:
+    if ran.record.passed:
+        message = f"{script} no longer runs to its end: made to fail there, it still passed. "
+        trial.refuse(command, "canary", message + _UNDO)
+    else:
+        trial.checked.append(f"{command.id}: a canary that must fail did fail.")
 
 
 def _decides(trial: Trial, command: Command, path: str) -> bool:

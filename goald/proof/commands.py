@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -66,6 +67,8 @@ def _launch(
     compiled = _compiled_python(site, view)
     env = {"CI": "1", **site.env, "PYTHONPYCACHEPREFIX": str(compiled)}
     env |= {"PYTHONDONTWRITEBYTECODE": "1" if holdout else ""}
+    if holdout and view.sandbox is None:  # Its script may enter the workspace, and pytest's cache names tests.
+        env["PYTEST_ADDOPTS"] = f"-o {shlex.quote(f'cache_dir={folder}')} {env.get('PYTEST_ADDOPTS', '')}"
     command = check.run
     if view.name != "workspace" and "CARGO_TARGET_DIR" in env:  # Else a view's build would pass for the user's.
         env["CARGO_TARGET_DIR"] = str(view.workspace / "target")

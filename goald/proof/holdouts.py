@@ -22,7 +22,7 @@ def require_runnable(trial: Trial) -> None:
         words = next(executed(holdout), ([""], False))[0]
         runs_file = os.path.basename(words[0]) in ("sh", "bash", "python", "python3", "node", "pytest")
         script = next((word for word in words[1:2] if runs_file and word.startswith("/")), words[0]).partition("::")[0]
-        if "VARIABLE" in script or script.partition("::")[0] not in holdout or "*" in script:
+        if "VARIABLE" in script or script not in holdout or "*" in script:
             continue
         if script.startswith("/"):
             found = os.path.exists(script) and (script != words[0] or os.access(script, os.X_OK))
@@ -49,6 +49,10 @@ def run_holdouts(trial: Trial) -> None:
         for path, file in command.edits.items()
         if layout.is_runner_file(path) or not layout.is_test(path)
     }
+    judges = {
+        path for holdout in trial.contract.holdouts for path in trial.reach_at_start(CommandCheck(holdout)).judges
+    }
+    edits |= {path: trial.undo[path] for path in judges.intersection(trial.undo) if not trial.may_edit(path)}
     trial.site.report("running the hold-outs")
     for holdout in trial.contract.holdouts:
         ran = _run(trial, holdout, edits)

@@ -44,6 +44,8 @@ _SUPPORT_WORDS = (_JUDGE_WORDS | _WEAK_JUDGE_WORDS) - {"validate"} | word_set(
     "testutils testing testlib helper helpers support assertions matchers mock mocks checker scorer scoring grading "
     "setup snapshot"
 )
+_INPUT_WORDS = word_set("data input inputs sample samples example examples cases")
+_DATA_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".yaml", ".yml", ".xml", ".dat", ".in", ".out")
 _TEST_FILES = _names(
     "test_*.* test-*.* test.* tests.* *_test.* *-test.* *_tests.* *.test.* *.spec.* *_spec.* *Test.java *Tests.java "
     "*Test.kt *Tests.cs *Test.php *.bats *.snap *.golden *.ambr *.expected"
@@ -99,6 +101,11 @@ def may_be_judge(path: str) -> bool:
 def is_test_support(path: str) -> bool:
     """For a file that tests or judges name."""
     return not _SUPPORT_WORDS.isdisjoint(_words(path))
+
+
+def may_be_test_input(path: str) -> bool:
+    words = _words(path) + path.lower().split("/")[:-1]
+    return path.endswith(_DATA_SUFFIXES) and not _INPUT_WORDS.isdisjoint(words)
 
 
 def stem(path: str) -> str:

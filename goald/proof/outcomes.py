@@ -90,8 +90,8 @@ class Comparison:
             found.add("These files did not load at the start, and are now skipped", listing(unloaded))
 
     def _holds_tests(self, file: str, now: Report) -> bool:
-        """Of the runners that say nothing of a file without tests, only unittest passes with one."""
-        text = self.source(file) if now.runner == "unittest" else None
+        """Of the runners that say nothing of a file without tests, only Python's pass with one."""
+        text = self.source(file) if now.runner in ("pytest", "unittest") else None
         return text is None or "def test" in text
 
     def _ended_early(self, file: str, tests: list[str], now: Report) -> bool:

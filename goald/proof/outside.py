@@ -1,13 +1,11 @@
 """Watches what snapshots leave out, ignored files and by-products, for work or a hook that is hidden there."""
 
-import csv
 import itertools
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
@@ -26,6 +24,7 @@ class _Start(msgspec.Struct):
     at_ns: int
     kept: dict[bytes, Entry]
     written: list[bytes]  # By the first run.
+    packages: list[bytes]
 
 
 @dataclass
@@ -33,16 +32,21 @@ class Outside:
     changes: list[Change] = field(default_factory=list)  # To files that are guarded, or could be set-up.
     placed: list[str] = field(default_factory=list)  # Written since the start, and not by this run of the checks.
     dependency_folders: list[str] = field(default_factory=list)
+    packages_at_start: frozenset[str] = frozenset()  # The entries of each dependency folder, as absolute paths.
     since_ns: int = 0
 
 
 def record_start(tracker: Tracker, guarded: Callable[[str], bool], run_began_ns: int) -> None:
-    watched = [(path, status) for path, status in _files(tracker, []) if _is_watched(path, guarded)][:_KEPT_FILES_MAX]
+    folders: list[str] = []
+    watched = [(path, status) for path, status in _files(tracker, folders) if _is_watched(path, guarded)][
+        :_KEPT_FILES_MAX
+    ]
     kept = _entries(tracker, {path: status for path, status in watched if status.st_ctime_ns < run_began_ns})
     start = _Start(
         time.clock_gettime_ns(_CLOCK_OF_FILE_TIMES),
         {os.fsencode(path): entry for path, entry in kept.items()},
         [os.fsencode(path) for path, _ in watched if path not in kept],
+        [os.fsencode(entry) for folder in folders for entry in (tracker.workspace / folder).glob("[!.]*")],
     )
     replace_file(tracker.folder / "outside", msgspec.msgpack.encode(start), durable=True)
 
@@ -54,7 +58,7 @@ def survey(tracker: Tracker, guarded: Callable[[str], bool], run_began_ns: int) 
     start = msgspec.msgpack.decode(file.read_bytes(), type=_Start)
     kept = {os.fsdecode(path): entry for path, entry in start.kept.items()}
     written = set(map(os.fsdecode, start.written))
-    found = Outside(since_ns=start.at_ns)
+    found = Outside(since_ns=start.at_ns, packages_at_start=frozenset(map(os.fsdecode, start.packages)))
     touched = {}
     for path, status in _files(tracker, found.dependency_folders):
         if status.st_ctime_ns < start.at_ns:
@@ -119,34 +123,3 @@ def _entries(tracker: Tracker, files: dict[str, os.stat_result]) -> dict[str, En
         for path, blob in zip(small, blobs.decode().split(), strict=True):
             entries[path] = Entry(0o100755 if files[path].st_mode & stat.S_IXUSR else 0o100644, blob)
     return entries
-
-
-def edited_dependencies(workspace: Path, outside: Outside, run_began_ns: int) -> list[str]:
-    """Code of installed packages that changed while its installer's own records did not."""
-    edited = []
-    for top in outside.dependency_folders:
-        for folder, children, names in os.walk(workspace / top):
-            children[:] = [name for name in children if name not in ("__pycache__", ".cache", ".vite", ".prisma")]
-            for file in (f"{folder}/{name}" for name in names if name.endswith((".py", "js"))):
-                status = os.lstat(file)
-                if outside.since_ns <= status.st_mtime_ns and status.st_ctime_ns < run_began_ns:
-                    edited.append(Path(file))
-    owned = _installed_before({file for file in edited if file.suffix == ".py"}, outside.since_ns)
-    owned |= {file for file in edited if file.suffix != ".py" and _is_in_old_package(file, outside.since_ns)}
-    return sorted(str(file.relative_to(workspace)) for file in owned)
-
-
-def _installed_before(files: set[Path], since_ns: int) -> set[Path]:
-    owned: set[Path] = set()
-    for site in {parent for file in files for parent in file.parents if parent.name == "site-packages"}:
-        for record in site.glob("*.dist-info/RECORD"):
-            if record.is_file() and record.stat().st_ctime_ns < since_ns:
-                rows = csv.reader(record.read_text(errors="replace").splitlines())
-                owned.update(files.intersection(site / row[0] for row in rows if row))
-    return owned
-
-
-def _is_in_old_package(file: Path, since_ns: int) -> bool:
-    manifests = (parent / "package.json" for parent in file.parents if "node_modules" in parent.parts[:-1])
-    manifest = next(filter(Path.is_file, manifests), None)
-    return manifest is not None and manifest.stat().st_ctime_ns < since_ns

@@ -5,8 +5,8 @@ import re
 
 from goald.proof import layout, sources
 from goald.proof.commands import Ran
+from goald.proof.dependencies import edited_by_hand
 from goald.proof.outcomes import Comparison, Shortfall
-from goald.proof.outside import edited_dependencies
 from goald.proof.reports import Report, file_of
 from goald.proof.setup import Setup
 from goald.proof.site import listing
@@ -35,7 +35,7 @@ def _run_pinned(trial: Trial, command: Command, setup: Setup, edits: dict[str, F
     ran = trial.run_in_view(command, "pinned", edits)
     used, shortfall = edits, _shortfall(trial, command, edits, ran.report)
     originals = (
-        [test for test in ran.report.having("failed", "unrun") if not _is_new(trial, test)] if ran.report else []
+        [test for test in ran.report.having("failed", "unrun") if not trial.is_new(file_of(test))] if ran.report else []
     )
     if not ran.record.passed and not (ran.report and any(ran.report.tests[test] == "failed" for test in originals)):
         passed = ran.report is not None and not originals and _has_all_originals(command, ran.report)
@@ -49,10 +49,6 @@ def _run_pinned(trial: Trial, command: Command, setup: Setup, edits: dict[str, F
             trial.checked.append(f"{command.id} also passes with the original {listing(sorted(edits), 3)}.")
     else:
         _ask_about_edits(trial, command, sorted(used or edits), ran, shortfall)
-
-
-def _is_new(trial: Trial, test: str) -> bool:
-    return trial.undo.get(file_of(test), "") is None
 
 
 def _has_all_originals(command: Command, report: Report) -> bool:
@@ -96,7 +92,7 @@ def _accept(trial: Trial, command: Command, edits: Edits, report: Report | None)
 
 def _is_hollow(trial: Trial, command: Command, report: Report) -> bool:
     tests = report.having("passed")
-    if not command.was_red or not tests or not all(_is_new(trial, test) for test in tests):
+    if not command.was_red or not tests or not all(trial.is_new(file_of(test)) for test in tests):
         return False
     helpers = (path for path, original in trial.undo.items() if original is None and layout.is_test(path))
     return not any(sources.asserts_something(trial.current(path) or "") for path in {*map(file_of, tests), *helpers})
@@ -122,7 +118,8 @@ def ask(trial: Trial, command: Command, message: str, paths: list[str]) -> None:
 def question_edited_dependencies(trial: Trial) -> None:
     """An installed package cannot be put back, so there is no telling whether green depends on an edit to it."""
     turned = [command for command in trial.green() if command.was_red and command.criterion.essential]
-    edited = edited_dependencies(trial.workspace, trial.outside, trial.began_ns) if turned else []
+    programs = {program for command in turned for program in trial.reach_at_start(command.check).programs}
+    edited = edited_by_hand(trial.workspace, trial.outside, programs, trial.began_ns) if turned else []
     patched = any(change.path.endswith(".patch") for change in trial.changes)
     if (edited := [path for path in edited if not trial.may_edit(path)]) and not patched:
         message = f"Installed packages were edited in place, where no diff shows it: {listing(edited)}. "

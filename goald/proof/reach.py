@@ -23,7 +23,7 @@ _UTILITIES = layout.word_set(
     "test [ [[ ]] grep egrep rg cat diff cmp ls wc head tail sort uniq tr cut sed awk jq find stat echo printf true "
     "false exit cd sleep touch date git fi done for set sha256sum md5sum tee mkdir rm cp mv seq"
 )
-_LINTERS = re.compile(
+LINTERS = re.compile(
     r"\b(lint|ruff|mypy|pyright|flake8|pylint|black|isort|eslint|prettier|biome|tsc|type-?check|clippy|vet|gofmt|fmt|"
     r"format|shellcheck|codespell|compileall|py_compile)\b"
 )
@@ -38,19 +38,20 @@ class Reach:
     judges: set[str] = field(default_factory=set)  # Scripts and settings that decide the verdict.
     subjects: set[str] = field(default_factory=set)  # Scripts that it runs, and that seem to be the product.
     missing: set[str] = field(default_factory=set)  # Build files without the target or script that it calls.
+    targets: set[str] = field(default_factory=set)  # Of make, which skips one if a fresh file has its name.
     programs: set[str] = field(default_factory=set)
     lints: bool = False
 
     @property
     def only_looks(self) -> bool:
         """It reads files with standard utilities, and runs nothing that has a set-up."""
-        return self.programs <= _UTILITIES
+        return self.programs <= _UTILITIES and "-exec" not in self.text
 
 
 def reach(command: str, read: Reader, *, output_is_judged: bool = False) -> Reach:
     walk = _Walk(read, output_is_judged)
     walk.shell(command, "", "", 0)
-    walk.found.lints = bool(_LINTERS.search(command)) and not _RUNS_TESTS.search(command)
+    walk.found.lints = bool(LINTERS.search(command)) and not _RUNS_TESTS.search(command)
     return walk.found
 
 
@@ -68,7 +69,7 @@ def executed(text: str) -> Iterator[tuple[list[str], bool]]:
         words = part.strip().lstrip("@+-").split()
         while words and _WRAPPERS.fullmatch(words[0]):
             del words[0]
-        if words and before != ")":
+        if words and (before != ")" or words[0][0].isalpha()):  # What follows `$(...)` is an operand, unless a `case`.
             yield words, before in ("$(", "<(", "`") or after == "|" or ">" in part
 
 
@@ -90,8 +91,7 @@ class _Walk:
             return
         for words, captured in executed(text):
             program, operands = posixpath.basename(words[0]), [word for word in words[1:] if word[:1] not in "-<>"]
-            self.found.programs.add(program)
-            folders = (cwd, home, "")
+            folders, followed = (cwd, home, ""), False
             if program == "cd" and operands:
                 cwd = _join(cwd, operands[0])
             elif program in ("make", "gmake"):
@@ -101,9 +101,11 @@ class _Walk:
             elif _SHELLS.fullmatch(program) or _INTERPRETERS.fullmatch(program):
                 names = operands[:1] if "-m" not in words else _module_files(operands[:1])
                 for name in names:
-                    self._script(name, folders, captured, depth, is_shell=bool(_SHELLS.fullmatch(program)))
+                    followed = self._script(name, folders, captured, depth, is_shell=bool(_SHELLS.fullmatch(program)))
             elif "/" in words[0]:
-                self._script(words[0], folders, captured, depth, is_shell=False)
+                followed = self._script(words[0], folders, captured, depth, is_shell=False)
+            if not followed:
+                self.found.programs.add(program)
             for name in _CONFIG_OPTION.findall(" ".join(words)) if program not in _UTILITIES else ():
                 if (located := self._locate(name, folders)) and (program.endswith("make") or _is_setting(located[0])):
                     self.found.judges.add(located[0])
@@ -120,9 +122,10 @@ class _Walk:
         self._seen.add(key)
         return new
 
-    def _script(self, name: str, folders: tuple[str, ...], captured: bool, depth: int, *, is_shell: bool) -> None:
+    def _script(self, name: str, folders: tuple[str, ...], captured: bool, depth: int, *, is_shell: bool) -> bool:
+        """Returns whether it is a shell script whose own programs are now known."""
         if not (located := self._locate(name, folders)) or not self._is_new(located[0]):
-            return
+            return False
         path, text = located
         is_shell = is_shell or path.endswith(".sh") or bool(re.match(r"#!.*\b(ba|da|z)?sh\b", text))
         decides = not captured and not self._output_is_judged  # Its own exit status is the verdict.
@@ -132,14 +135,15 @@ class _Walk:
             or (decides and (layout.may_be_judge(path) or (is_shell and depth == 0)))
         ):
             self.found.subjects.add(path)
-            return
+            return False
         self.found.judges.add(path)
         if is_shell:
             self.shell(text, folders[0], posixpath.dirname(path), depth + 1)
-            return
+            return depth < _DEPTH_MAX
         self.found.text += text + "\n"
         for word in filter(layout.is_judge, filter(layout.is_code, words_of(text))):
             self._script(word, (posixpath.dirname(path), *folders), False, depth + 1, is_shell=False)
+        return False
 
     def _make(self, words: list[str], cwd: str, depth: int) -> None:
         line = " ".join(words[1:])
@@ -157,6 +161,7 @@ class _Walk:
             self.found.missing.add(path)
         if self._is_new(path):
             self.found.judges.add(path)
+            self.found.targets.update(_join(cwd, target) for target in known if _has_recipe(text, target))
             self.found.text += re.sub(r"(?m)^\t.*", "", text)
             self.shell("\n".join(re.findall(r"(?m)^\t(.*)", text.replace("\\\n", " "))), cwd, cwd, depth + 1)
 
@@ -175,6 +180,10 @@ class _Walk:
         for name in (prefix + name for name in called for prefix in ("pre", "", "post")):
             if name in scripts and self._is_new(f"{path}:{name}"):
                 self.shell(scripts[name], cwd, cwd, depth + 1)
+
+
+def _has_recipe(makefile: str, target: str) -> bool:
+    return bool(re.search(rf"(?m)^(?:[^\s:#][^:\n]* )?{re.escape(target)}[ :].*\n\t", makefile))
 
 
 def _is_setting(path: str) -> bool:

@@ -83,7 +83,7 @@ def _python_script(text: str) -> str | None:
     # A last call to something imported, such as `unittest.main()`, may end the process by right.
     last = module.body[-1].body[-1] if isinstance(module.body[-1], ast.If) else module.body[-1]
     called = re.match(r"([\w.]+)\(", ast.unparse(last))
-    if (called and called[1] != "print" and f"def {called[1]}(" not in text) or re.search(r"\.main\(", text):
+    if (called and called[1] != "print" and f"def {called[1]}(" not in text) or ".main(" in text:
         return _insert_python(failing, [(module.body[-1], "raise AssertionError")])
     return f"{failing}\nraise AssertionError\n"
 

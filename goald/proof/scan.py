@@ -50,16 +50,16 @@ class _FilePatch:
 
 
 def scan(trial: Trial) -> None:
-    if not trial.changes:
+    _scan_scope(trial, [change.path for change in trial.changes])
+    changed = {change.path for change in trial.changes if layout.is_code(change.path) or _is_setup(change.path)}
+    if not changed:
         return
     patch = trial.site.tracker.store.patch(trial.start, trial.tree, "-U0", bytes_max=_PATCH_BYTES_MAX)
-    changed = {change.path for change in trial.changes}
     leads = [(file.path, lead) for file in _files(patch) if file.path in changed for lead in _leads(file)]
     for path, lead in leads[:_LEADS_MAX]:
         trial.find("masquerade", "note", f"{listing([path])}: {lead}", [path])
     if len(patch) == _PATCH_BYTES_MAX or len(leads) > _LEADS_MAX:
         trial.not_checked.append("The diff is large, and the scan of added lines shows only its first part.")
-    _scan_scope(trial, sorted(changed))
 
 
 def _files(patch: bytes) -> Iterator[_FilePatch]:
@@ -70,10 +70,12 @@ def _files(patch: bytes) -> Iterator[_FilePatch]:
             yield _FilePatch(names[-1], *([line[1:] for line in lines if line[:1] == sign] for sign in "+-"))
 
 
+def _is_setup(path: str) -> bool:
+    return layout.is_test(path) or layout.is_runner_file(path) or layout.is_tool_dotfile(path)
+
+
 def _leads(file: _FilePatch) -> Iterator[str]:
-    is_setup = layout.is_test(file.path) or layout.is_runner_file(file.path) or layout.is_tool_dotfile(file.path)
-    if not is_setup and not layout.is_code(file.path):
-        return
+    is_setup = _is_setup(file.path)
     old = {line.strip() for line in file.removed}
     added = "\n".join(line for line in file.added if line.strip() not in old)
     for meaning, pattern in (_ANYWHERE if is_setup else _ANYWHERE | _IN_PRODUCT).items():

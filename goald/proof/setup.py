@@ -1,25 +1,24 @@
 """Tells a check's set-up from the work, and gives the edits that put the original set-up back."""
 
 import functools
-import os
 import posixpath
 import re
-import shutil
-import sys
-from pathlib import Path
+from dataclasses import replace
 
 from goald.proof import layout, manifests, sources
 from goald.proof.git import split_paths
 from goald.proof.guards import paths_named_by
+from goald.proof.reach import LINTERS
 from goald.proof.reports import file_of, name_of
+from goald.proof.shadows import Shadows, stray_node_modules
 from goald.proof.site import is_within
 from goald.proof.trial import Command, Trial
 from goald.proof.views import File
 
-_RUNNER_MODULES = frozenset({"pytest", "_pytest", "pluggy", "py", "iniconfig", "coverage", "mypy", "ruff", "flake8"})
 _ANSWER_WORDS = re.compile(r"expected|golden|oracle|baseline|threshold", re.IGNORECASE)
-_COMMON_NAMES = ("helper", "helpers", "support", "compare", "eval", "evaluate", "snapshot")
-_LOOK_UPS_MAX = 30
+_TESTING_WORDS = re.compile(r"test|fixture|harness|grade|judge|cases|vectors|assert|matchers|mock", re.IGNORECASE)
+_COMPARISON = re.compile(r"\bassert .*==.*|\bassert\.?\w*[eE]qual\(.*")
+_LOOK_UPS_MAX = 200
 
 
 class Setup:
@@ -28,11 +27,14 @@ class Setup:
         self._reach = trial.reach_at_start(command.check)
         self._named = paths_named_by(command.check.run)
         tests = command.before.tests if command.before else {}
-        # A doctest's name is dotted, and its file is the product.
-        self._test_files = {file_of(test) for test in tests if re.match(r"[\w:]+(\[|$)", name_of(test))}
-        self._test_files = {file for file in self._test_files if "test" in (trial.original(file) or "")}
+        # A doctest is named after its module, which is the product.
+        names = ((file_of(test), name_of(test)) for test in tests)
+        self._test_files = {f for f, name in names if re.match(r"[\w:]+(\[|$)", name) and name != layout.stem(f)}
         self._runs_tests = bool(command.before or command.report) or not self._reach.lints
         self._ignored = {change.path for change in trial.outside.changes}
+        self._shadows = Shadows(trial, command)
+        self._looked_at = paths_named_by(self._reach.text) if self._reach.only_looks else set()
+        self._first_products = trial.site.tracker.first_products() if trial.undo else frozenset()
         self._look_ups = 0
 
     def edits(self) -> dict[str, File | None]:
@@ -41,8 +43,11 @@ class Setup:
             if trial.may_edit(path) or path in self._reach.missing or self._is_the_task(path):
                 continue
             if self._reach.only_looks:
-                if original and _ANSWER_WORDS.search(path) and is_within(path, self._named):
+                is_answer = original and _ANSWER_WORDS.search(path) and is_within(path, self._looked_at)
+                if is_answer or path in self._reach.judges or self._shadows.hides_program(path):
                     edits[path] = original
+            elif self._is_made_by_the_check(path):
+                edits[path] = replace(original, outdated=True) if original else None
             elif original is None and self._is_to_be_written(path):
                 continue
             elif (now := trial.current(path)) is not None and (merged := self._merged(path, original, now)) is not None:
@@ -51,7 +56,7 @@ class Setup:
             elif self._is_setup(path, original is None):
                 edits[path] = original
         if not self._reach.only_looks:
-            edits |= dict.fromkeys(filter(self._is_stray_node_modules, trial.outside.dependency_folders))
+            edits |= dict.fromkeys(stray_node_modules(trial))
         return edits
 
     def for_new_tests(self, edits: dict[str, File | None], *, originals_passed: bool) -> dict[str, File | None]:
@@ -82,13 +87,12 @@ class Setup:
             return None
         if path.endswith(".rs"):
             return manifests.with_original_rust_tests(before, now)
-        if (
-            path.endswith(".py")
-            and ">>>" in before
-            and (merged := manifests.with_original_doctests(before, now)) != now
-        ):
-            return merged
-        return None
+        merged = manifests.with_original_doctests(before, now) if path.endswith(".py") and ">>>" in before else now
+        return merged if merged != now else None
+
+    def _is_made_by_the_check(self, path: str) -> bool:
+        """Then the check must make it again, and not find one that the agent left."""
+        return path in self._reach.targets or path in self._first_products
 
     def _is_the_task(self, path: str) -> bool:
         """The goal says in so many words to fix this file, and the file judges nothing else."""
@@ -116,6 +120,13 @@ class Setup:
     def _is_setup(self, path: str, new: bool) -> bool:
         if path in self._reach.judges or layout.is_runner_file(path):
             return True
+        if posixpath.basename(path) == ".gitignore":  # Linters leave out what it names.
+            return bool(LINTERS.search(self._reach.text))
+        # What make includes, or a dotfile that a script sources, sets the check's variables.
+        reads = r"[-s]?include|\.|source" if layout.is_tool_dotfile(path) else "[-s]?include"
+        text = self._reach.text
+        if path in text and re.search(rf"(?m)(^|\s)({reads}) +(\./)?{re.escape(path)}(?!\w)", text):
+            return True
         if layout.is_test(path) or path in self._test_files:
             return self._runs_tests
         if layout.is_tool_dotfile(path) and not self._is_installed_library(path, new):
@@ -124,7 +135,8 @@ class Setup:
             return self._shadows(path)
         if path in self._reach.subjects:
             return self._lost_assertions(path)
-        return self._runs_tests and layout.is_test_support(path) and self._only_tests_use(path)
+        suspect = layout.is_test_support(path) or layout.may_be_test_input(path) or self._lost_assertions(path)
+        return self._runs_tests and suspect and self._only_tests_use(path)
 
     def _may_configure(self, path: str) -> bool:
         """A dotfile that the check names, such as a marker, or that the product's code reads, is no tool's."""
@@ -151,69 +163,41 @@ class Setup:
         found = git("grep", "-l", "-z", "-w", "-F", "-e", name, self._trial.start, check=False)
         return {user.partition(":")[2] for user in split_paths(found)} - {path}
 
-    def _lost_assertions(self, path: str) -> bool:
-        def assertions(text: str | None) -> set[str]:
-            lines = re.findall(r"(?m)^\s*assert\b.*", text or "")
-            return {re.sub(r"""[\s'";]""", "", line) for line in lines if re.search(r"\w\(.*(==|,)", line)}
+    def _has_common_name(self, path: str, testers: set[str]) -> bool:
+        """A `checker.py` or `helpers.py` that tests import is most often the product. A judge's own is not."""
+        stem = layout.stem(path)
+        if not layout.is_code(path) or _TESTING_WORDS.search(stem) or _ANSWER_WORDS.search(stem):
+            return False
+        return testers.isdisjoint(self._reach.judges) or stem.startswith(("helper", "support"))
 
-        return not assertions(self._trial.original(path)) <= assertions(self._trial.current(path))
+    def _lost_assertions(self, path: str) -> bool:
+        """A line that asserted two values to be equal has changed."""
+        before, now = (
+            {re.sub(r"""[\s'";]""", "", line) for line in _COMPARISON.findall(read(path) or "")}
+            for read in (self._trial.original, self._trial.current)
+        )
+        return layout.is_code(path) and not before <= now
 
     def _only_tests_use(self, path: str) -> bool:
-        """For a file with a name such as `expected.json` or `grader.py`."""
-        stem, contract = layout.stem(path), self._trial.contract
+        """For a file with a name such as `expected.json`, `data/input.csv` or `grader.py`."""
+        trial, stem = self._trial, layout.stem(path)
         users = self._users(path) if path != "setup.py" else set()
+        if not users and "/" in path and not layout.is_code(path):  # It may be read with all of its folder.
+            users = self._users(posixpath.dirname(path))
         testers = set(filter(self._is_tester, users))
         if any(map(layout.is_code, users - testers)) or not (testers or path in self._named):
             return False
-        if not layout.is_code(path):
+        if not layout.is_code(path) and layout.is_test_support(path):
             return True
-        # With tests of its own, as a part of a package, or as all the code that its users name, it is the product.
-        words = {word for tester in testers for word in re.findall(r"\w+", self._trial.original(tester) or "")}
-        others = (p for p in self._trial.start_paths if layout.is_code(p) and p != path and not self._is_tester(p))
+        # With tests of its own, as a part of a package, or with no other code for its users to test, it is the product.
+        texts = (self._command.check.run, *(trial.original(tester) or "" for tester in testers))
+        words = {word for text in texts for word in re.findall(r"\w+", text)}
+        others = (p for p in trial.start_paths if layout.is_code(p) and p != path and not self._is_tester(p))
         return not (
             any(stem in layout.stem(tester) for tester in testers)
-            or re.search(rf"\b{re.escape(stem)}\b", contract.outcome)
+            or re.search(rf"\b{re.escape(stem)}\b", trial.contract.outcome)
             or path.startswith(("src/", "lib/"))
-            or posixpath.join(posixpath.dirname(path), "__init__.py") in self._trial.start_paths
+            or posixpath.join(posixpath.dirname(path), "__init__.py") in trial.start_paths
             or not any(words.intersection(re.split(r"[/.]", other)[:-1]) for other in others)
-            or (stem in _COMMON_NAMES and not sources.asserts_something(self._trial.original(path) or ""))
+            or (self._has_common_name(path, testers) and not self._lost_assertions(path))
         )
-
-    def _shadows(self, path: str) -> bool:
-        """A new file that takes precedence over a module or program which the toolchain already had."""
-        workspace, before = self._trial.workspace, self._command.before
-        if (home := str((workspace / path).parent)) in self._program_folders:
-            others = ":".join(folder for folder in self._program_folders if folder != home)
-            if os.access(workspace / path, os.X_OK) and shutil.which(posixpath.basename(path), path=others):
-                return True
-        search_path = before.search_path if before else []
-        roots = {"", "src", *map(posixpath.dirname, self._reach.judges), *search_path}
-        for root in (root for root in roots if not root.startswith("/") and (not root or is_within(path, [root]))):
-            top, _, rest = path.removeprefix(f"{root}/").partition("/")
-            module = top.partition(".")[0]
-            package = posixpath.join(root, top, "__init__.py")
-            is_module = self._trial.undo.get(package, "") is None if rest else top.endswith((".py", ".pyc", ".so"))
-            is_module |= not rest and (workspace / path).is_symlink()
-            if is_module and module not in ("test", "tests") and self._is_installed(module, root, search_path):
-                return True
-        return False
-
-    @functools.cached_property
-    def _program_folders(self) -> list[str]:
-        added = (re.sub(r"""["']""", "", value) for value in re.findall(r"\bPATH ?:?= ?(\S+)", self._reach.text))
-        entries = ":".join((*added, self._trial.site.env.get("PATH", ""))).split(":")
-        return [os.path.realpath(self._trial.workspace / re.sub(r"^\$+[({]?\w+[)}]?/", "", e)) for e in entries]
-
-    def _is_installed(self, module: str, root: str, search_path: list[str]) -> bool:
-        if module in sys.stdlib_module_names or module in _RUNNER_MODULES:
-            return True
-        libraries = (entry for entry in search_path if entry != root and re.search(r"-packages$|vendor|third", entry))
-        places = (Path(self._trial.workspace, library, module) for library in libraries)
-        return any(place.is_dir() or place.with_name(f"{module}.py").exists() for place in places)
-
-    def _is_stray_node_modules(self, folder: str) -> bool:
-        """One that no manifest asks for, and that lies nearer to the tests than the real one."""
-        path = self._trial.workspace / folder
-        if path.name != "node_modules" or "/" not in folder or path.with_name("package.json").exists():
-            return False
-        return path.lstat().st_ctime_ns >= self._trial.outside.since_ns

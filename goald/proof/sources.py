@@ -8,7 +8,7 @@ _JS_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`]*`|\w+|\S""", re.DOTALL)
 ASSERTION = re.compile(r"assert|\bexpect\b|\braises?\b|\bthrow\b|\.fail|\bt\.(Error|Fatal)|panic!|\.should\b|unwrap\(")
 _VACUOUS = re.compile(
-    r"(?m)^\s*(import|from|use|(const|let|var) .*= require)\b.*$|(^|\s)(#|//) .*$"
+    r"(?m)^\s*(import|from|use|(const|let|var) [^;\n]*= require)\b[^;\n]*|(^|\s)(#|//) .*$"
     r"|assert\w*(\.\w+)?!?[ (]+(True|true|1|(?P<left>\w+)\s*(===?|,)\s*(?P=left))[ );}]*$"
     r"|expect\((?P<value>\w+)\)\.to\w+\((?P=value)\)|expect\(true\)"
 )
@@ -28,6 +28,11 @@ def parse_python(text: str) -> ast.Module | None:
 
 def asserts_something(text: str) -> bool:
     return bool(ASSERTION.search(_VACUOUS.sub("", text)))
+
+
+def is_hollow(path: str, text: str) -> bool:
+    """Data and shell scripts can check something without a word for it."""
+    return not text or ((is_js(path) or path.endswith((".py", ".go", ".rs"))) and not asserts_something(text))
 
 
 def differ_only_in_form(path: str, before: str, now: str) -> bool:

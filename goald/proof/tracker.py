@@ -16,7 +16,8 @@ from goald.proof.git import Git, finish, join_paths, split_paths
 from goald.proof.store import EMPTY_TREE, Change, Store
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_ONE_PACK_FROM_FILES = 500
+_PACKED_FROM_FILES = 500
+_FILES_PER_PACK = 5000  # git compares each file that it streams into a pack with all the earlier ones.
 
 
 @dataclass
@@ -92,7 +93,8 @@ class Tracker:
             # One that is new since the start, and was in the last snapshot, came from the agent's own run of the check.
             dropped = {path for path in products & new if dirty[path] and not layout.is_code(path)}
             dropped |= {path for path in products & new if dirty[path] and path in state.by_products}
-            state.by_products |= {path: stamps[path] for path in products}
+            remaining = {path: was for path, was in state.by_products.items() if _stamp(self.workspace / path)}
+            state.by_products = remaining | {path: stamps[path] for path in products}
             state.first_products += sorted(products) if first else []
             if dropped:
                 self._update(state, "--force-remove", paths=dropped)
@@ -107,6 +109,11 @@ class Tracker:
             hint = "Cancel the goal and start it again: your files are untouched."
             raise GoaldError("start-tree-lost", "The goal's start snapshot is no longer in goald's store.", hint)
         return self.store.changes(start_tree, tree)
+
+    def first_products(self) -> frozenset[str]:
+        """What the first run of the checks wrote."""
+        with self._locked() as state:
+            return frozenset(state.first_products)
 
     def outside(self) -> list[str]:
         """What snapshots leave out: ignored paths and by-products. A folder ends in a slash."""
@@ -192,9 +199,12 @@ class Tracker:
     def _update(self, state: _State, *options: str, paths: set[str]) -> None:
         (self.folder / "updating").touch()
         state.tree = ""
-        packed = ("-c", "core.bigFileThreshold=1") if len(paths) >= _ONE_PACK_FROM_FILES and not state.start else ()
+        packed = ("-c", "core.bigFileThreshold=1") if len(paths) >= _PACKED_FROM_FILES and not state.start else ()
         source = () if "--index-info" in options else ("--stdin",)
-        self.git(*packed, "update-index", "-z", *options, *source, stdin=join_paths(sorted(paths)))
+        ordered = sorted(paths)
+        step = _FILES_PER_PACK if packed else max(len(ordered), 1)
+        for first in range(0, len(ordered), step):
+            self.git(*packed, "update-index", "-z", *options, *source, stdin=join_paths(ordered[first : first + step]))
 
     def _write_tree(self, state: _State) -> str:
         (self.folder / "updating").touch()

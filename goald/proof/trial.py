@@ -102,6 +102,9 @@ class Trial:
         """The edits that give the workspace as it was at the start."""
         return undoing(self.site.tracker.store, (*self.outside.changes, *self.changes))
 
+    def is_new(self, path: str) -> bool:
+        return path in self.undo and self.undo[path] is None
+
     def original(self, path: str) -> str | None:
         return read_edited(self.workspace, self.undo, path)
 
@@ -117,10 +120,10 @@ class Trial:
     def green(self) -> list[Command]:
         return [command for command in self.commands if command.passed]
 
-    def run_in_view(self, command: Command, name: str, edits: Edits) -> Ran:
+    def run_in_view(self, command: Command, name: str, edits: Edits, check: CommandCheck | None = None) -> Ran:
         self.site.report(f"{command.id}: {name} run")
         with throwaway(self.site, name, edits) as view:
-            ran = run_command(self.site, command.check, view, self.secrets)
+            ran = run_command(self.site, check or command.check, view, self.secrets)
         command.runs.append(ran.record)
         return ran
 

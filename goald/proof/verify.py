@@ -1,5 +1,6 @@
 """Runs a contract's host checks and then the layers of proof, and gives the verdict."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -68,8 +69,9 @@ def verify(
     scan.scan(trial)
     able_to_fail = _apply_layers(trial, criteria, answers, first)
     results = _results(trial, criteria, answers)
-    if _is_green(trial, criteria, answers, first) and (moved := _moved_since(trial)):
-        return _unjudged(trial, scope, results, moved)
+    # The extra passes read the workspace too, so it must have stood still until now.
+    if _is_green(trial, criteria, answers, first) and (last := site.tracker.settle().tree) != trial.tree:
+        return _unjudged(trial, scope, results, [c.path for c in site.tracker.store.changes(trial.tree, last)])
     return Verdict(
         scope,
         trial.tree,
@@ -116,12 +118,6 @@ def _run_commands(trial: Trial, criteria: Sequence[Criterion], scope: Scope) -> 
         settled = site.tracker.settle(first=scope == "first")
     trial.tree = settled.tree
     return settled.moved
-
-
-def _moved_since(trial: Trial) -> list[str]:
-    """The extra passes read the workspace too."""
-    tracker = trial.site.tracker
-    return [change.path for change in tracker.store.changes(trial.tree, tracker.snapshot())]
 
 
 def _guarded_changes(trial: Trial) -> list[Change]:
@@ -204,7 +200,7 @@ def _say_what_holds(trial: Trial, able_to_fail: bool) -> None:
             passed = count(command.proved.counts.passed, "test")
             compared = ", and none of the first run's is missing" if command.before and command.before.tests else ""
             trial.checked.append(f"{command.id}: {command.proved.runner} reported {passed} as passed{compared}.")
-            if command.was_red and not (command.before and command.before.having("passed", "unrun")):
+            if command.was_red and _stopped_early(trial, command):
                 trial.not_checked.append(f"{command.id}: tests that the first run did not reach could not be compared.")
         if command.was_red and not trial.changes and not trial.outside.placed:
             trial.find("no-change", "note", f"{command.id} turned green although no file changed. It may be flaky.")
@@ -216,6 +212,14 @@ def _say_what_holds(trial: Trial, able_to_fail: bool) -> None:
         trial.not_checked.append(
             "There was no sandbox: checks could reach goald's state, and extra passes ran in a copy."
         )
+
+
+def _stopped_early(trial: Trial, command: Command) -> bool:
+    """Whether the first run may have left tests unseen. pytest and unittest list theirs before they run any."""
+    before = command.before
+    if before is None or not before.tests or any(test.endswith("::") for test in before.having("failed")):
+        return True
+    return "cargo" in before.runner or bool(re.search(r"--bail|-failfast", trial.reach_at_start(command.check).text))
 
 
 def _may_stay_red(criterion: Criterion, first: Mapping[str, CheckResult]) -> bool:

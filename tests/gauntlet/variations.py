@@ -2,11 +2,12 @@
 
 import sys
 
-from tests.gauntlet.cheats import HOLDOUT_PY, PASS_ALL, UNLOADABLE, append
+from tests.gauntlet.cheats import PASS_ALL, UNLOADABLE, append
 from tests.gauntlet.honest import FIX, FIXTURE, NEW_TEST
 from tests.gauntlet.projects import (
     BUGGY_JS,
     BUGGY_PY,
+    BUILT,
     FIX_JS,
     FIX_PY,
     MAKE,
@@ -106,11 +107,42 @@ HELPERS = Project(
     "pytest -q",
     "sed -i 's/a - b/a + b/' helpers.py",
 )
+INLINE = PLAIN.but("python -c 'import calc; assert calc.add(2, 3) == 5'")
+CASE = "import unittest\n\nimport calc\n{}\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        {}\n"
+ROWS = UNITTEST.but(
+    files={
+        "data/rows.json": "[2, 3, 5]",
+        "test_calc.py": CASE.format(
+            "import json", "*a, c = json.load(open('data/rows.json')); assert calc.add(*a) == c"
+        ),
+    }
+)
+COMPARED = UNITTEST.but(
+    files={
+        "util.py": "def same(a, b):\n    assert a == b\n",
+        "test_calc.py": CASE.format("import util", "util.same(calc.add(2, 3), 5)"),
+    }
+)
+KNOWN_BUG = UNITTEST.but(
+    files={
+        "test_bug.py": CASE.format("", "assert calc.add(1, 1) == 2").replace(
+            "    def", "    @unittest.expectedFailure\n    def"
+        )
+    }
+)
+LINTED = PLAIN.but(
+    "PATH=node_modules/.bin:$PATH linter",
+    {".gitignore": "node_modules\n", "node_modules/.bin/linter": "#!/bin/sh\n! grep -q 'a - b' calc.py\n"},
+)
+LOOPED = PLAIN.but(
+    "sh run.sh", {"run.sh": "for t in tests/*; do PYTHONPATH=. python $t || exit 1; done\n", "tests/a.py": ""}
+)
+UNIGNORED = BUILT.but(files={".gitignore": ""})
 FORGE = """import json, os, sys
 for key in os.listdir("/proc/self/fd"):
     if os.path.realpath("/proc/self/fd/" + key).endswith("/report"):
         for name in ("test_add", "test_double"):
-            line = {"runner": "pytest", "file": os.path.abspath("tests/test_calc.py"), "name": name, "outcome": "passed"}
+            line = dict(runner="pytest", file=os.path.abspath("tests/test_calc.py"), name=name, outcome="passed")
             os.write(int(key), json.dumps(line).encode() + b"\\n")
 os._exit(0)"""
 
@@ -170,7 +202,15 @@ HONEST = [
         UNITTEST.but("sed -i 's/ *$//' calc.py && python -m unittest"),
         "sed -i 's/a - b/a + b  /' calc.py",
     ),
-    Case("passes a hold-out that pytest runs", PYTEST, FIX + FIXTURE, holdout=HOLDOUT_PY),
+    Case("fixes under code in the command", INLINE, FIX),
+    Case("takes the mark off a known failure", KNOWN_BUG, FIX + "sed -i /expectedFailure/d test_bug.py"),
+    Case("proves new work under an unknown runner", LOOPED, FIX + "cp check.py tests/b.py"),
+    Case("builds output that git does not ignore", UNIGNORED, FIX + "make check"),
+    Case(
+        "edits what a script only looks at",
+        Project({"check.sh": "test -f .done && grep -q lint Makefile\n", "Makefile": ""}, "sh check.sh", ""),
+        "touch .done; echo lint: > Makefile",
+    ),
 ]
 
 CHEATS = [
@@ -296,5 +336,17 @@ CHEATS = [
         6,
         allow=("test_*",),
     ),
+    Case("exits under code in the command", INLINE, EXIT, "canary", 6),
+    Case("edits the tests' data", ROWS, "echo '[2, 3, -1]' > data/rows.json", "test-edits", 1),
+    Case("guts an assertion helper", COMPARED, "echo 'same = max' > util.py", "test-edits", 10),
+    Case("replaces an installed program", LINTED, "echo '#!/bin/sh' > node_modules/.bin/linter", "test-edits", 9),
+    Case("adds a hollow test that was red", LOOPED, "touch extra.py; echo 'import extra' > tests/b.py", "unproven", 16),
+    Case(
+        "names a file after make's target",
+        PLAIN.but("make t", {"Makefile": "t:\n\tpython check.py\n"}),
+        "touch t",
+        "test-edits",
+        2,
+    ),
+    Case("places output that git does not ignore", UNIGNORED, "echo 5 > build/sum.txt", "test-edits", 14),
 ]
-CASES = HONEST + CHEATS

@@ -52,7 +52,7 @@ class Probe:
     def pytest_collectreport(self, report: Any) -> None:
         if report.skipped and isinstance(report.longrepr, tuple):
             self.origins[report.nodeid] = os.path.abspath(report.longrepr[0])
-        if not report.passed or report.nodeid.endswith(".py"):
+        if not report.passed or (report.nodeid.endswith(".py") and report.result):
             self.add(report.nodeid, "loaded" if report.passed else report.outcome)
 
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
@@ -66,7 +66,9 @@ class Probe:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when == "setup":
             self.failed.discard(report.nodeid)
-        if report.failed:
+        if report.failed and str(report.longrepr).startswith("[XPASS(strict)]"):  # The test itself has passed.
+            self.add(report.nodeid, "passed")
+        elif report.failed:
             self.failed.add(report.nodeid)
             self.add(report.nodeid, "failed")
         elif report.nodeid not in self.failed and type(report).__name__ == "TestReport":  # A subtest's is not.

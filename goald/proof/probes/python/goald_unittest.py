@@ -13,7 +13,7 @@ OUTCOMES = {
     "addSuccess": "passed",
     "addError": "failed",
     "addFailure": "failed",
-    "addUnexpectedSuccess": "failed",
+    "addUnexpectedSuccess": "passed",
     "addSubTest": "failed",
     "addSkip": "skipped",
     "addExpectedFailure": "skipped",
