@@ -97,6 +97,9 @@ class Host:
     def status(self, goal_id="g"):
         return self.json("status", goal_id)
 
+    def until_status(self, wanted, goal_id="g"):
+        return wait_for(lambda: (status := self.status(goal_id))["status"] == wanted and status, wanted)
+
     def events(self, goal_id="g", event_type=None):
         events = map(json.loads, self.ctl("log", goal_id, "--json").stdout.splitlines())
         return [event for event in events if event_type in (None, event["type"])]
