@@ -1,6 +1,8 @@
 """The socket, as an outside script uses it."""
 
 import json
+import random
+import resource
 import socket
 import stat
 import subprocess
@@ -9,6 +11,7 @@ import sys
 import pytest
 
 from goald.client import MESSAGE_BYTES_MAX
+from goald.daemon.rpc import CONNECTIONS_MAX
 
 
 @pytest.fixture
@@ -33,7 +36,8 @@ def request(method, request_id=1, **params):
 
 
 def ask(connection, data, replies=1):
-    connection.sendall(data)
+    if data:
+        connection.sendall(data)
     with connection.makefile("rb") as file:
         return [json.loads(file.readline()) for _ in range(replies)]
 
@@ -81,6 +85,44 @@ def test_pipelined_requests_are_all_answered_after_a_half_close(host, connect):
     with connection.makefile("rb") as file:
         assert sorted(json.loads(line)["id"] for line in file) == list(range(300))
     assert [event["text"] for event in host.events("g", "note.added")] == [str(n) for n in range(300)]
+
+
+def test_framing_does_not_depend_on_how_the_bytes_arrive(connect):
+    for seed in range(30):
+        dice, connection = random.Random(seed), connect()
+        junk = [b"\n", b" \r\n", b"{\n", dice.randbytes(40).replace(b"\n", b"") + b"!\n"]
+        parts = [dice.choice([request("daemon.status", number), *junk]) for number in range(20)]
+        stream = b"".join(parts)
+        cuts = sorted(dice.sample(range(len(stream)), 12))
+        for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+            connection.sendall(stream[start:end])
+        connection.shutdown(socket.SHUT_WR)
+        with connection.makefile("rb") as file:
+            answered = [json.loads(line)["id"] for line in file]
+        expected = [number if b"daemon" in part else None for number, part in enumerate(parts) if part.strip()]
+        assert sorted(answered, key=str) == sorted(expected, key=str), f"seed {seed}"
+
+
+@pytest.mark.slow
+def test_each_limit_is_refused_under_a_memory_cap(host, connect):
+    resource.prlimit(host.daemon_pid(), resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * CONNECTIONS_MAX), hard))
+    with (huge := host.root / "huge.yaml").open("wb") as file:
+        file.truncate(8 << 30)
+    assert "1 MiB" in host.ctl("amend", "g", huge, "--why", "x", expect=2).stderr
+    assert "16,000" in host.ctl("note", "g", "--type", "edit", "x" * 100_000, expect=2).stderr
+    flood = "head -c 400000000 /dev/zero | tr '\\0' x"
+    assert (
+        host.run(
+            f"{flood}; echo fixed >value.txt", "--worktree", until=f"{flood}; grep -q fixed value.txt", goal_id="h"
+        )["rounds"]
+        == 1
+    )
+    assert sum(path.stat().st_size for path in host.home.rglob("stdout*")) <= 64 << 20
+    held = [connect() for _ in range(CONNECTIONS_MAX)]
+    assert "1024 connections" in ask(connect(), b"")[0]["error"]["message"]
+    assert "result" in ask(held[0], request("status", goal="g"))[0]
 
 
 def test_a_client_that_never_reads_holds_up_no_other(connect):
