@@ -65,6 +65,7 @@ class Settings(_Section, frozen=True):
     check_timeout: Annotated[Duration, Meta(description="For each --until command.")] = Duration("1h")
     round_timeout: Annotated[Duration, Meta(description="For each round and review.")] = Duration("3h")
     silence_timeout: Annotated[Duration, Meta(description="Ends an agent that prints nothing.")] = Duration("45m")
+    session_timeout: Annotated[Duration, Meta(description="Unattended after no hook fires.")] = Duration("15m")
     output_retention: Annotated[Duration, Meta(description="Keeps agents' output after a goal ends.")] = Duration("14d")
     writable: Annotated[tuple[str, ...], Meta(description="Further paths that the sandbox may write to.")] = ()
     metrics_file: Annotated[str | None, Meta(description="Where to write Prometheus metrics.")] = None

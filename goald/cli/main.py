@@ -52,6 +52,11 @@ def run(arguments: list[str]) -> int:
     if name not in COMMANDS:
         hint = f"{did_you_mean(name, list(COMMANDS))}goalctl --help lists the commands."
         raise Invalid("no-such-command", f"There is no command {name!r}.", hint)
+    if name == "hook":
+        from goald.cli.hook import answered_without_parser
+
+        if answered_without_parser(arguments[1:]):
+            return 0
     from goald.cli.parsing import load_command
 
     parser, command = load_command(name)

@@ -12,6 +12,7 @@ from goald.daemon.commits import CommitLoop
 from goald.daemon.identity import Caller, identify
 from goald.daemon.layout import Layout
 from goald.daemon.rpc import CONNECTIONS_MAX, CONNECTIONS_PER_ATTEMPT_MAX, Connection, Dispatch
+from goald.daemon.sessions.bindings import Sessions
 from goald.domain.attempts import Usage
 from goald.domain.base import Event, World
 from goald.domain.goals.state import Goal
@@ -38,6 +39,7 @@ class Host:
         self.commits = commits
         self.journal = commits.journal
         self.blobs = Blobs(layout.blobs)
+        self.sessions = Sessions(layout, commits)
         self.started_at = commits.clock()
         self.socket_address = str(layout.socket)
         self.activity: dict[str, Activity] = {}

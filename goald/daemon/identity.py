@@ -10,17 +10,21 @@ from typing import Literal, NamedTuple
 
 from goald.domain.base import OWNER
 from goald.execution.jobs import LOCK_DESCRIPTOR
+from goald.sessions.processes import GONE, Process, lineage
+from goald.sessions.registrations import Registration, registration_of
 
 
 class Caller(NamedTuple):
-    kind: Literal["owner", "attempt", "check", "stranger"]
+    kind: Literal["owner", "attempt", "check", "session", "stranger"]
     stream: str = ""  # What an attempt or a check belongs to.
     number: int = 0
     pid: int = 0
+    cli: Registration | None = None  # For a session: the owner's own agent CLI, from which the caller descends.
 
     @property
     def actor(self) -> str:
-        return OWNER if self.kind == "owner" else f"{'agent' if self.kind == 'attempt' else self.kind}:{self.number}"
+        numbered = f"{'agent' if self.kind == 'attempt' else self.kind}:{self.number}"
+        return {"owner": OWNER, "session": "agent:session"}.get(self.kind, numbered)
 
 
 def identify(peer: socket.socket, jobs: Path, expected: Caller | None) -> Caller:
@@ -30,19 +34,20 @@ def identify(peer: socket.socket, jobs: Path, expected: Caller | None) -> Caller
     if uid != os.getuid():
         return Caller("stranger")
     try:
-        # The outermost keeper is the real one: whatever lies below it could be an agent's imitation.
-        kept = [caller for ancestor in ancestors(pid) if (caller := _kept_by(ancestor, jobs))]
-    except (FileNotFoundError, ProcessLookupError):
+        outermost_first = list(ancestors(pid))[::-1]
+    except GONE:
         return expected or Caller("stranger")  # A process that has gone cannot be told from an agent's child.
-    return (kept[-1] if kept else expected or Caller("owner"))._replace(pid=pid)
+    # The outermost keeper or CLI is the real one: whatever lies below it could be an agent's imitation.
+    if known := next(filter(None, (_kept_by(process.pid, jobs) for process in outermost_first)), expected):
+        return known._replace(pid=pid)
+    home = str(jobs.parent)
+    cli = next(filter(None, (registration_of(home, process.key) for process in outermost_first)), None)
+    return Caller("session" if cli else "owner", pid=pid, cli=cli)
 
 
-def ancestors(pid: int) -> Iterator[int]:
-    """The process itself, then its parent, and so on."""
-    while pid > 1 and pid != os.getpid():
-        yield pid
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            pid = int(file.read().rpartition(b")")[2].split()[1])
+def ancestors(pid: int) -> Iterator[Process]:
+    """Up to the daemon, which an agent's command may have started."""
+    return lineage(pid, stop_at=os.getpid())
 
 
 def _kept_by(pid: int, jobs: Path) -> Caller | None:

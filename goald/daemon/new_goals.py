@@ -60,11 +60,13 @@ def draw_up(
     work_tree = work_tree_for(contract, repository)
     budget = replace(contract.budget, **{name: limit for name, limit in asdict(limits).items() if limit is not None})
     options = fitted_to(contract, options, budget)
+    if options.queue:
+        require_relative_checks(contract, work_tree, env)
     if options.isolated or (contract.isolated and options.agent):
         if contract.workspace:
             message = "A contract with the key workspace cannot run in an isolated workspace."
             raise Invalid("bad-workspace", message, f"Start it from {work_tree}, without that key.")
-        _require_relative_checks(contract, work_tree, env)
+        require_relative_checks(contract, work_tree, env)
         options = replace(options, isolated=True, branch=options.branch or contract.branch or f"goal/{contract.id}")
         clones.require_branch_name(work_tree, options.branch or "", env)
     return GoalCreated(
@@ -94,7 +96,7 @@ def fitted_to(contract: Contract, options: RunOptions, budget: Budget) -> RunOpt
             require_known_cost(agent.name)
     verification, reviewer = contract.verification, options.reviewer
     if verification.mode == "host":
-        return replace(options, reviewer=None)
+        return replace(options, reviewer=None, reviewer_is_open=False)
     if verification.mode == "strict" and reviewer is None:
         message = "The contract's verification mode is strict, which needs a reviewer."
         raise Invalid("no-reviewer", message, "Pass --reviewer NAME or --reviewer-cmd CMD.")
@@ -113,7 +115,7 @@ def require_known_cost(agent_name: str) -> None:
         raise Invalid("no-cost", f"{agent_name} {message}", hint)
 
 
-def _require_relative_checks(contract: Contract, work_tree: Path, env: Mapping[str, str]) -> None:
+def require_relative_checks(contract: Contract, work_tree: Path, env: Mapping[str, str]) -> None:
     """A check that names the project's own files by their full path would test those, and not the agent's work."""
     commands = [criterion.check.run for criterion in contract.criteria if isinstance(criterion.check, CommandCheck)]
     named = re.findall(re.escape(str(work_tree)) + r"(?![\w.-])[^\s'\":;|&)]*", " ".join(commands))

@@ -46,10 +46,10 @@ def round_prompt(goal: Goal, now: datetime, side_context: str) -> str:
         "Goal": outcome_text(contract),
         "Done when": criteria_text(goal),
         "Constraints": constraints_text(goal),
-        "Plan": _plan(goal),
+        "Plan": plan_text(goal),
         "Context": "\n\n".join(filter(None, (contract.background, side_context))),
         "Notes from earlier rounds": remembered(goal, NOTES_CHARS_MAX),
-        "The last round's own account, which is not verified": _last_round(goal),
+        "The last round's own account, which is not verified": last_round_text(goal),
         "What goald saw": evidence_text(goal, EVIDENCE_CHARS_MAX),
         "New messages from the owner": bullets(message.text for message in goal.messages_for_round()),
         "How to work": _RULES,
@@ -76,9 +76,10 @@ def outcome_text(contract: terms.Contract) -> str:
     return "\n".join([*lines, f"Why: {contract.why}"] if contract.why else lines)
 
 
-def criteria_text(goal: Goal) -> str:
+def criteria_text(goal: Goal, *, open_first: bool = False) -> str:
     lines = []
-    for criterion in goal.contract.criteria:
+    criteria = goal.contract.criteria
+    for criterion in sorted(criteria, key=lambda c: open_first and criterion_status(goal, c, goal.tree) == "pass"):
         binding = criterion.essential and criterion.id not in goal.waived
         role = ", not required" if not binding else ", must keep holding" if criterion.invariant else ""
         check = describe_check(criterion.check)
@@ -121,10 +122,13 @@ def describe_check(check: terms.Check) -> str:
 
 
 def constraints_text(goal: Goal) -> str:
-    contract = goal.contract
+    stated = bullets((*goal.contract.constraints, *noted_constraints(goal)))
+    return "\n".join(filter(None, (stated, *implied_constraints(goal.contract))))
+
+
+def implied_constraints(contract: terms.Contract) -> list[str]:
     assumptions = (f"{a.text} ({a.status})" for a in contract.assumptions)
     parts = (
-        bullets((*contract.constraints, *noted_constraints(goal))),
         bullets(contract.protect, "Never change: "),
         bullets(contract.scope_in, "In scope: "),
         bullets(contract.scope_out, "Out of scope: "),
@@ -134,10 +138,10 @@ def constraints_text(goal: Goal) -> str:
         bullets(contract.escalate_when, "Report a blocker if: "),
         bullets(assumptions, "Assumption: "),
     )
-    return "\n".join(filter(None, parts))
+    return [line for part in parts if part for line in part.split("\n")]
 
 
-def _plan(goal: Goal) -> str:
+def plan_text(goal: Goal) -> str:
     step = goal.next_step()
     listed = bullets(f"{s.id} [{'done' if s.id in goal.steps_done else 'open'}] {s.title}" for s in goal.contract.plan)
     if step is None:
@@ -149,7 +153,7 @@ def _plan(goal: Goal) -> str:
     return f"{listed}\n\n{order}\n{step.detail}".strip()
 
 
-def _last_round(goal: Goal) -> str:
+def last_round_text(goal: Goal) -> str:
     handoff = goal.handoff
     if handoff is None:
         return quoted(clip_start(goal.last_round.message, 1000)) if goal.last_round else ""

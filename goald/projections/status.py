@@ -147,6 +147,8 @@ def decision_view(goal: Goal, decision: DecisionOpened) -> DecisionView:
 
 def next_commands(goal: Goal) -> list[str]:
     name, decision = goal.id, goal.blocking_decision()
+    if goal.reason == "unattended":
+        return [f"goalctl attach {name} --session SESSION", f"goalctl run {name}", f"goalctl verify {name}"]
     if goal.status in ACTIVE:
         return [f"goalctl wait {name}"] if goal.options.agent else [f"goalctl verify {name}"]
     if goal.status == "paused":

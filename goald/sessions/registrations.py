@@ -38,10 +38,14 @@ def registration_of(home: str, key: str) -> Registration | None:
         return None
 
 
+def running_clis(home: str) -> list[tuple[Registration, Process]]:
+    found = ((registration_of(home, key), running(key)) for key in _listed(f"{home}/{_AGENTS}"))
+    return [(cli, process) for cli, process in found if cli and process]
+
+
 def holder_of(home: str, session: str) -> Registration | None:
     """The running CLI that has this session."""
-    found = (registration_of(home, key) for key in _listed(f"{home}/{_AGENTS}") if running(key))
-    return next((each for each in found if each and session in each.sessions), None)
+    return next((cli for cli, _ in running_clis(home) if session in cli.sessions), None)
 
 
 def register_hook(home: str, harness: str, session: str, folder: str, *, is_start: bool) -> None:

@@ -77,6 +77,6 @@ def _checked(tool: Tool, arguments: dict[str, Any] | None) -> dict[str, Any]:
         if name not in known:
             message = f"{tool.name} has no argument {one_line(name, 80)}."
             raise Invalid("bad-params", message, f"It takes {', '.join(known)}.")
-        if not isinstance(given.get(name), _TYPES.get(known[name].get("type"), object)):
+        if not isinstance(given.get(name), _TYPES.get(known[name].get("type", ""), object)):
             raise Invalid("bad-params", f"{tool.name} needs {name}, of the type {known[name]['type']}.")
     return given

@@ -5,8 +5,10 @@ from functools import partial
 from goald.daemon.host import Host
 from goald.daemon.reconciler import Effects
 from goald.domain.base import Subject
+from goald.domain.goals.session import is_gated
 from goald.domain.goals.state import Goal
 from goald.domain.schedules import Schedule
+from goald.domain.waves.state import Wave
 
 
 def wanted(host: Host, subject: Subject) -> Effects:
@@ -17,6 +19,10 @@ def wanted(host: Host, subject: Subject) -> Effects:
 
         work = schedules.forget_env if subject.finished else schedules.await_and_fire
         return {f"after {subject.last_seq}": partial(work, host, subject.stream)}
+    if isinstance(subject, Wave) and not subject.finished:
+        from goald.daemon.waves.effects import for_wave
+
+        return for_wave(host, subject)
     return {}
 
 
@@ -35,4 +41,11 @@ def _for_goal(host: Host, goal: Goal) -> Effects:
         from goald.daemon.effects.publishing import publish
 
         effects[f"publish {goal.unpublished}"] = partial(publish, host, goal.stream, goal.unpublished)
+    if goal.session and is_gated(goal) and not goal.attendance.silence:
+        from goald.daemon.sessions.attendance import watch
+
+        process = goal.attendance.process
+        effects[f"watch {goal.session.seq} {process}"] = partial(
+            watch, host, goal.stream, goal.session.session, process
+        )
     return effects

@@ -30,7 +30,7 @@ async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any])
         raise Invalid("no-such-method", f"There is no method {clip(name, 100)!r}.")
     handler, params_type, access = METHODS[name]
     if caller.kind == "stranger" or (access == "owner" and caller.kind != "owner"):
-        hint = "An agent may report, ask and propose: see goalctl agent --help."
+        hint = "An agent may report, ask and propose: see goalctl agent --help. The owner uses a terminal of their own."
         raise Refused("owner-only", f"Only the owner may use {name}.", hint)
     try:
         params = msgspec.convert(given, params_type)

@@ -60,9 +60,9 @@ async def current_tree(host: Host, goal: Goal) -> str:
 @method("status", "anyone")
 async def status(call: Call, params: StatusParams) -> object:
     host = call.host
-    if params.goal is None and not call.caller.stream:
+    if params.goal is None and not call.caller.stream and not call.sessions_goal():
         return _overview(call, None if params.all else call.project)
-    subject, tree_now = call.find(params.goal), None
+    subject, tree_now = call.find(params.goal, reading=True), None
     if isinstance(subject, Goal) and _may_have_gone_stale(host, subject):
         with contextlib.suppress(GoaldError, OSError):
             tree_now = await current_tree(host, subject)

@@ -14,9 +14,11 @@ from goald.daemon.host import Host
 from goald.daemon.identity import Caller
 from goald.domain.base import Event, Subject
 from goald.domain.goals.state import Goal
+from goald.domain.lifecycle import ACTIVE
 from goald.errors import Invalid, Refused
 from goald.journal.index import Applied
 from goald.repos import find_repository
+from goald.sessions.registrations import holder_of
 from goald.text import clip, did_you_mean
 
 Access = Literal["owner", "anyone"]  # "anyone" includes agents and checks, within their own goal.
@@ -66,7 +68,8 @@ class Call:
     @property
     def _key(self) -> str:
         """An agent's keys are its own, so that it can neither guess nor spoil the owner's."""
-        return f"{self.caller.stream}/{self.params.key}" if self.caller.stream and self.params.key else self.params.key
+        whose = self.caller.cli.key if self.caller.cli else self.caller.stream
+        return f"{whose}/{self.params.key}" if whose and self.params.key else self.params.key
 
     def commit(self, decide: Callable[[Transaction], None]) -> Awaitable[Applied | None]:
         return self.host.commits.commit(decide, self.caller.actor, self._key)
@@ -79,7 +82,8 @@ class Call:
         stream, kind = subject.stream, type(subject)
         return self.commit(lambda t: t.record(stream, command(t.world.get(stream, kind), t.now)))
 
-    def find(self, name: str | None) -> Subject:
+    def find(self, name: str | None, *, reading: bool = False) -> Subject:
+        """The owner's own agent may read about the rest of its project, but acts only within its own goal."""
         if self.caller.stream:
             try:
                 own = self.host.world[self.caller.stream]
@@ -88,10 +92,33 @@ class Call:
             if name not in (None, own.id, own.stream):
                 raise Refused("not-yours", f"An agent of {own.id} cannot reach {clip(name or '', 100)}.")
             return own
-        return self._only_goal() if name is None else self._named(name)
+        subject = self._only_goal() if name is None else self._named(name)
+        if self.caller.cli and not (self.is_sessions_own(subject) or (reading and subject.project == self.project)):
+            hint = "The owner can bind a goal to it with goalctl attach."
+            raise Refused("not-yours", f"{subject.id} is not this agent session's goal.", hint)
+        return subject
 
-    def find_goal(self, name: str | None) -> Goal:
-        subject = self.find(name)
+    def sessions_goal(self) -> Goal | None:
+        """For the owner's own agent: the goal that it means when it names none."""
+        if self.caller.cli is None:
+            return None
+        own = [goal for goal in self.host.world.unfinished(Goal) if self.is_sessions_own(goal)]
+        own = [goal for goal in own if goal.session] or own
+        own = [goal for goal in own if goal.status in ACTIVE] or own
+        return own[0] if len(own) == 1 else None
+
+    def is_sessions_own(self, subject: Subject) -> bool:
+        cli = self.caller.cli
+        if cli is None or not isinstance(subject, Goal) or (subject.options.agent and subject.status != "draft"):
+            return False
+        if subject.session and cli.sessions:
+            return subject.session.session in cli.sessions
+        # Without hooks, a CLI's session has no name.
+        is_taken = subject.session is not None and holder_of(str(self.host.layout.home), subject.session.session)
+        return subject.project == self.project and not is_taken
+
+    def find_goal(self, name: str | None, *, reading: bool = False) -> Goal:
+        subject = self.find(name, reading=reading)
         if not isinstance(subject, Goal):
             raise Invalid("not-a-goal", f"{subject.id} is a {subject.kind}, not a goal.", "Name one of its goals.")
         return subject
@@ -111,11 +138,15 @@ class Call:
             raise Invalid(
                 "which-project", f"Several projects have a {name}.", f"Run this in one, or name it: {choices}"
             )
+        if name.startswith("wave-") and (in_main := journal.latest(f"main-{name}", project)):
+            return in_main[0]
         known = [subject.id for subject in journal.newest(project, limit=50)]
         hint = f"{did_you_mean(name, known)}goalctl status lists the goals."
         raise Invalid("no-such-goal", f"There is no goal {clip(name, 100)!r}.", hint)
 
     def _only_goal(self) -> Goal:
+        if own := self.sessions_goal():
+            return own
         project = self.project
         goals = [goal for goal in self.host.world.unfinished(Goal) if goal.project == project]
         if len(goals) != 1:

@@ -13,15 +13,19 @@ from goald.daemon.methods.control import Limits, take_env
 from goald.daemon.methods.queries import shown
 from goald.daemon.methods.registry import Call, method
 from goald.daemon.run_options import Wishes, settle_options
+from goald.daemon.sessions.drafts import binding_for, with_default_reviewer
 from goald.domain.base import Event
 from goald.domain.goals import events, owner
+from goald.domain.goals.advance import move
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import Additions, Locked, RunOptions
 from goald.domain.lifecycle import FINAL, STOPPED
 from goald.errors import Invalid, Refused
 from goald.execution import clones
 from goald.files import remove_folder
+from goald.projections.session_text import how_to_accept, launch_question
 from goald.repos import Repository
+from goald.sessions.registrations import remember_owner
 from goald.text import clip
 
 
@@ -54,15 +58,21 @@ async def start(call: Call, params: StartParams) -> object:
     options, about_options = await asyncio.to_thread(
         settle_options, params.wishes, params.env, cwd, work_tree, drive=params.drive
     )
+    binding = None if params.drive and not call.caller.cli else binding_for(host.layout, call.caller, params.session)
+    options = with_default_reviewer(options, params.wishes, binding, params.env)
+    if not params.drive and call.caller.kind == "owner":
+        remember_owner(str(host.layout.home), call.caller.pid)
     if earlier and _can_go_on(earlier, params, work_tree) and call.caller.kind == "owner":
         stream = await _go_on(call, params, earlier, options)
         notices.append(f"Going on with {earlier.id}, after {earlier.rounds} rounds.")
     else:
         if source is None and params.additions.id is None:
             locked = lock_words(params.goal, replace(params.additions, id=_free_id(call, repository, locked)))
-        stream = await _create(call, params, repository, locked, source, options)
+        stream = await _create(call, params, repository, locked, source, options, binding)
         if host.goal(stream).options.isolated:
             notices += await asyncio.to_thread(new_goals.left_behind, work_tree, params.env)
+        if host.goal(stream).status == "draft":
+            notices.append(f"Only the user can accept this draft. Tell them: {how_to_accept(host.goal(stream))}")
     return {"status": shown(host, host.world[stream]), "notices": notices + about_options, "cursor": cursor}
 
 
@@ -121,7 +131,13 @@ async def _go_on(call: Call, params: StartParams, goal: Goal, options: RunOption
 
 
 async def _create(
-    call: Call, params: StartParams, repository: Repository, locked: Locked, source: Path | None, options: RunOptions
+    call: Call,
+    params: StartParams,
+    repository: Repository,
+    locked: Locked,
+    source: Path | None,
+    options: RunOptions,
+    binding: events.SessionAttached | None,
 ) -> str:
     layout, env = call.host.layout, params.env
 
@@ -139,8 +155,14 @@ async def _create(
     def decide(transaction: Transaction) -> None:
         prefix = (locked.contract.supersedes or "").partition("@")[2]
         ending = owner.supersede(transaction.world.get(older, Goal), prefix, created.id) if older else []
-        session = [events.SessionAttached(params.session)] if params.session else []
-        transaction.record(created.stream, [*owner.create(transaction.world, created, bases, older), *session])
+        earlier = _unfinished(call, repository, created.id)
+        is_redraft = earlier and earlier.status == "draft" and (not created.draft or call.is_sessions_own(earlier))
+        replaced = earlier.stream if earlier and is_redraft and not older else None
+        asked = [events.DecisionOpened("launch", launch_question(created))] if created.draft else []
+        opening = owner.create(transaction.world, created, bases, older or replaced)
+        transaction.record(created.stream, [*opening, *asked, *filter(None, [binding])])
+        if replaced:
+            transaction.record(replaced, move(transaction.world.get(replaced, Goal), "superseded", detail="Redrafted."))
         if older:
             transaction.record(older, ending)
 

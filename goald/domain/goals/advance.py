@@ -170,6 +170,8 @@ def _next_round(goal: Goal, world: World, now: datetime) -> list[Event]:
         return warning
     if goal.wait and goal.wait.until > now:
         return move(goal, "waiting", "declared", goal.wait.reason, goal.wait.until)
+    if goal.session and goal.attendance.silence:
+        return move(goal, "waiting", "unattended", goal.attendance.silence)
     if goal.between_turns:
         return move(goal, "running")
     agents = [agent for agent in (goal.options.agent, goal.options.fallback) if agent]

@@ -127,7 +127,10 @@ def propose(goal: Goal, locked: Locked, why: str, expected_lock: str | None) -> 
     changes = changes_between(goal.contract, locked.contract)
     if not changes:
         return []
-    if goal.status == "draft" or (goal.status != "needs-decision" and _is_in_policy(goal, changes)):
+    if goal.status == "draft":
+        message = f"{goal.id} is a draft, and the owner's answer must be about the contract that they were shown."
+        raise Refused("draft", message, "Change the file, and draft the goal again.")
+    if goal.status != "needs-decision" and _is_in_policy(goal, changes):
         return amend(goal, locked, why, expected_lock)
     text = "\n".join((one_line(why, MESSAGE_CHARS_MAX), *(change.text for change in changes)))
     earlier = withdraw(goal, ("amendment",), "A newer proposal replaces it.")

@@ -180,17 +180,6 @@ def _blocker_key(handoff: Handoff | None) -> str:
     return key
 
 
-@folds(events.SessionAttached)
-def _session_attached(goal: Goal, event: events.SessionAttached) -> None:
-    goal.session = event
-
-
-@folds(events.TurnEnded)
-def _turn_ended(goal: Goal, event: events.TurnEnded) -> None:
-    step = goal.next_step() if goal.contract.step_per_round else None
-    charge_round(goal, goal.reported, step.id if step else None)
-
-
 @folds(events.VerifyRequested)
 def _verify_requested(goal: Goal, event: events.VerifyRequested) -> None:
     goal.verify_requested = True

@@ -66,9 +66,7 @@ def create(
         if same_id and other.status not in FINAL and other.stream != superseded:
             hint = f"Go on with goalctl resume {other.id}, end it with goalctl cancel {other.id}, or pass another --id."
             raise Refused("id-in-use", f"A goal {other.id} is already {other.status} in this project.", hint)
-    launch = events.DecisionOpened("launch", f"Start this goal? {created.locked.contract.outcome}")
-    admission = [] if bases is None else [events.GoalAdmitted(bases)]
-    return [created, *admission, *([launch] if created.draft else [])]
+    return [created] if bases is None else [created, events.GoalAdmitted(bases)]
 
 
 def supersede(older: Goal, lock_prefix: str, newer_id: str) -> list[Event]:

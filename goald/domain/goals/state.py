@@ -22,6 +22,7 @@ from goald.domain.goals.events import (
     WaitDeclared,
     WorkPublished,
 )
+from goald.domain.goals.session_state import Attendance
 from goald.domain.goals.terms import Additions, Locked, RunOptions
 from goald.domain.lifecycle import ACTIVE, FINAL, Status
 from goald.domain.mailboxes import SignalKind
@@ -66,6 +67,7 @@ class Goal(Subject, kw_only=True, tag="goal"):
     has_turn: bool = False  # It holds one of its batch's places.
     cut_off: str = ""
     session: SessionAttached | None = None
+    attendance: Attendance = msgspec.field(default_factory=Attendance)
 
     status: Status = "queued"
     status_since: datetime = EPOCH

@@ -19,6 +19,7 @@ class AgentChoice(Record, frozen=True):
 class RunOptions(Record, frozen=True):
     agent: AgentChoice | None = None  # None: the owner drives an agent of their own, and goald launches none.
     reviewer: AgentChoice | None = None
+    reviewer_is_open: bool = False  # It falls to the CLI of the goal's session, once that is known.
     fallback: AgentChoice | None = None
     sandbox: Literal["goald", "own", "off"] = "goald"
     writable: tuple[str, ...] = ()

@@ -43,7 +43,7 @@ TOOLS = (
     ),
     Tool(
         "draft",
-        "Put a goal to the user for approval. Show them the answer's detail word for word, then end your turn.",
+        "Put a goal to the user for approval. Show them the decision's text and how to accept it, then end your turn.",
         _draft,
         {"goal": text("A contract's path or id; or the goal in words, with `until`.")},
         {

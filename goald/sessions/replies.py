@@ -1,0 +1,19 @@
+"""The short replies with which the owner settles a draft from inside an agent's session."""
+
+import re
+
+_REPLY = r"(accept|reject) goal (d[0-9]{1,18})"
+
+
+def reply_for(choice: str, decision: str) -> str:
+    return f"{choice} goal {decision}"
+
+
+def as_reply(message: str) -> tuple[str, str] | None:
+    """The choice and the decision, if the message is a reply and nothing else."""
+    found = re.fullmatch(_REPLY, message.strip())
+    return (found[1], found[2]) if found else None
+
+
+def decisions_replied_to(text: str) -> list[str]:
+    return list({found[2] for found in re.finditer(_REPLY, text)})[:100]
