@@ -19,7 +19,7 @@ SignalKind = Literal[
 ]
 TERMINAL = frozenset({"completed", "failed"})
 IDLE = frozenset({"waiting", "stable"})
-ACK_DEADLINE = timedelta(minutes=5)
+ACK_TIMEOUT_S = 300.0
 
 
 class SignalState(Record, frozen=True):
@@ -32,6 +32,7 @@ class SignalState(Record, frozen=True):
     attempt: int = 0
     details: dict[str, Any] = {}  # Further keys of the signal file, under their names there.
     expects_ack: bool = True  # False for an agent that is not resident.
+    ack_timeout_s: float = ACK_TIMEOUT_S
 
 
 class Ack(Record, frozen=True):
@@ -58,4 +59,4 @@ class Mailbox(msgspec.Struct):
     @property
     def ack_deadline(self) -> datetime | None:
         due = self.expects_ack and self.should_wake and not self.overdue and self.state.signal not in TERMINAL
-        return self.unacked_since + ACK_DEADLINE if due and self.unacked_since else None
+        return self.unacked_since + timedelta(seconds=self.state.ack_timeout_s) if due and self.unacked_since else None

@@ -93,7 +93,14 @@ def _fetch_head(owners: Git, clone: Path) -> str | None:
 
 
 def commit_work(
-    project: Path, clone: Path, base: str, paths: Iterable[str], message: str, env: Mapping[str, str]
+    project: Path,
+    clone: Path,
+    base: str,
+    paths: Iterable[str],
+    message: str,
+    env: Mapping[str, str],
+    *,
+    with_history: bool = True,
 ) -> str:
     """A commit in the owner's repository: `base` with these paths as the clone has them, after the agent's commits."""
     owners = Git(project, env)
@@ -105,7 +112,7 @@ def commit_work(
         listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
         staging(*plain, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
         tree = staging(*plain, "write-tree")
-    parent = _fetch_head(owners, clone)
+    parent = _fetch_head(owners, clone) if with_history else None
     if parent is None or owners.optional("merge-base", "--is-ancestor", base, parent) is None:
         parent = base
     if owners("rev-parse", f"{parent}^{{tree}}") == tree:

@@ -3,6 +3,7 @@ import random
 import msgspec
 import pytest
 
+from goald.domain.waves import marker_parser
 from goald.domain.waves import markers as m
 from goald.domain.waves.plan import STAGES, ExitContract, WaveAgent
 
@@ -49,16 +50,16 @@ CLAIMS = [
 
 @pytest.mark.parametrize(("role", "line", "marker"), CLAIMS)
 def test_a_marker_counts_from_its_own_role_alone(role, line, marker):
-    assert m.read_markers(f"Finished.\n{line}\n", "Do it.", agent(role)) == m.Reading((marker,))
+    assert marker_parser.read_markers(f"Finished.\n{line}\n", "Do it.", agent(role)) == m.Reading((marker,))
     for other in set(STAGES) - {role}:
-        reading = m.read_markers(line, "", agent(other))
+        reading = marker_parser.read_markers(line, "", agent(other))
         assert (reading.markers, reading.rejected[0].reason) == ((), "it belongs to another role")
 
 
 @pytest.mark.parametrize("role", STAGES)
 def test_anyone_reports_gaps_and_phases(role):
     message = "[wave-gap] kind=ops detail=a\n[wave-phase] coding\n[wave-gap] kind=ops detail=b\n[wave-phase] Validating"
-    assert m.read_markers(message, "", agent(role)).markers == (
+    assert marker_parser.read_markers(message, "", agent(role)).markers == (
         m.Gap("ops", "a"),
         m.Gap("ops", "b"),
         m.Phase("validating"),
@@ -71,10 +72,10 @@ def test_infra_and_deploy_markers_need_such_an_agent():
 [infra-status] kind=dependency target=db state=checking
 [infra-status] kind=identity target=ci state=drift
 [infra-status] kind=dependency target=db state=conformant"""
-    reading = m.read_markers(message, "", EVERYONE)
+    reading = marker_parser.read_markers(message, "", EVERYONE)
     assert reading.every(m.DeployStatus) == (m.DeployStatus("api", "rolled-back"), m.DeployStatus("web", "rolled-back"))
     assert {status.target: status.blocks for status in reading.every(m.InfraStatus)} == {"ci": True, "db": False}
-    assert m.read_markers(message, "", agent("implementation")).markers == ()
+    assert marker_parser.read_markers(message, "", agent("implementation")).markers == ()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_infra_and_deploy_markers_need_such_an_agent():
     ],
 )
 def test_spelling_and_layout_are_free(line):
-    assert m.read_markers(line, "", QA) == m.Reading((PASSED,))
+    assert marker_parser.read_markers(line, "", QA) == m.Reading((PASSED,))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_spelling_and_layout_are_free(line):
     ],
 )
 def test_what_is_no_claim_is_rejected_with_its_reason(message, reason):
-    reading = m.read_markers(message, "", EVERYONE)
+    reading = marker_parser.read_markers(message, "", EVERYONE)
     assert reading.markers == ()
     (rejection,) = reading.rejected
     assert reason in rejection.reason
@@ -154,19 +155,22 @@ PROMPT = f"Review the work.\nIf all is well, end with:\n\n{GATE}\nVerdict: PASS\
     ],
 )
 def test_an_echoed_prompt_claims_nothing(prompt, message):
-    reading = m.read_markers(message, prompt, QA)
+    reading = marker_parser.read_markers(message, prompt, QA)
     assert reading.markers == ()
     assert {rejection.reason for rejection in reading.rejected} == {"it repeats the prompt"}
 
 
 @pytest.mark.parametrize("before", ["", "All is well.\n", PROMPT])
 def test_an_agent_may_say_what_its_prompt_spells_out(before):
-    assert m.read_markers(f"{before}{GATE}\nVerdict: PASS", PROMPT, QA).markers == (PASSED, m.Verdict("pass"))
+    assert marker_parser.read_markers(f"{before}{GATE}\nVerdict: PASS", PROMPT, QA).markers == (
+        PASSED,
+        m.Verdict("pass"),
+    )
 
 
 def test_the_last_marker_wins_for_each_component():
     line = "[wave-component] component={} level=repo-landed state={}\n".format
-    reading = m.read_markers(line("a", "met") + line("b", "met") + line("a", "gap"), "", EVERYONE)
+    reading = marker_parser.read_markers(line("a", "met") + line("b", "met") + line("a", "gap"), "", EVERYONE)
     assert [(marker.component, marker.state) for marker in reading.markers] == [("b", "met"), ("a", "gap")]
 
 
@@ -187,7 +191,7 @@ def test_the_last_marker_wins_for_each_component():
     ],
 )
 def test_self_contradictions(message, conflict):
-    reading = m.read_markers(message, "", EVERYONE)
+    reading = marker_parser.read_markers(message, "", EVERYONE)
     assert not reading.rejected
     assert [conflict in found for found in m.contradictions(reading)] == ([True] if conflict else [])
 
@@ -195,7 +199,7 @@ def test_self_contradictions(message, conflict):
 @pytest.mark.parametrize("stage", STAGES)
 def test_templates_are_never_claims(stage):
     taught = m.templates(EVERYONE, stage)
-    reading = m.read_markers("\n".join(taught), "", EVERYONE)
+    reading = marker_parser.read_markers("\n".join(taught), "", EVERYONE)
     assert reading.markers == ()
     assert ["template" in rejection.reason for rejection in reading.rejected] == [True] * len(taught)
 
@@ -216,17 +220,17 @@ def test_any_message_is_read_can_be_stored_and_is_no_claim_as_an_echo_or_a_quota
     claims = 0
     for _ in range(400):
         message = "".join(rng.choices(pieces, k=rng.randrange(25)))
-        reading = m.read_markers(message, "", EVERYONE)
+        reading = marker_parser.read_markers(message, "", EVERYONE)
         claims += len(reading.markers)
         assert msgspec.json.decode(msgspec.json.encode(reading), type=m.Reading) == reading
-        assert m.read_markers(message, message, EVERYONE).markers == ()
+        assert marker_parser.read_markers(message, message, EVERYONE).markers == ()
         prompt = f"Do it.\n{message}"
-        assert m.read_markers(f"{prompt}\nNo.", prompt, EVERYONE).markers == ()
-        assert m.read_markers("> " + message.replace("\n", "\n> "), "", EVERYONE).markers == ()
+        assert marker_parser.read_markers(f"{prompt}\nNo.", prompt, EVERYONE).markers == ()
+        assert marker_parser.read_markers("> " + message.replace("\n", "\n> "), "", EVERYONE).markers == ()
     assert claims > 100
 
 
 def test_rejections_are_bounded():
-    rejected = m.read_markers(("[wave-gate] " + "x" * 1000 + "\n") * 100, "", QA).rejected
+    rejected = marker_parser.read_markers(("[wave-gate] " + "x" * 1000 + "\n") * 100, "", QA).rejected
     assert [rejection.line for rejection in rejected] == list(range(81, 101))
     assert max(len(rejection.text) for rejection in rejected) == 200

@@ -10,6 +10,7 @@ from goald.domain.goals import agent
 from goald.domain.goals.events import NoteAdded, NoteStatus, NoteType
 from goald.domain.goals.outcomes import is_current
 from goald.domain.goals.state import Goal
+from goald.domain.waves.state import Wave
 from goald.errors import Invalid, Refused
 from goald.journal.index import Applied
 from goald.text import clip
@@ -91,6 +92,10 @@ def _require_note(call: Call, goal: Goal, name: str) -> None:
 
 
 async def _say(call: Call, params: Target, command: Callable[[Goal, datetime], Sequence[Event]], reply: str) -> object:
+    if isinstance(wave := call.find(params.goal), Wave):
+        from goald.daemon.waves.verbs import say
+
+        return await say(call, wave, params)
     goal = call.find_goal(params.goal)
     await speak(call, goal, command)
     return {"goal": goal.id, "message": reply}
@@ -123,7 +128,7 @@ async def flag(call: Call, params: FlagParams) -> object:
 
 @method("agent.ask", "anyone")
 async def ask(call: Call, params: TextParams) -> object:
-    stops = call.find_goal(params.goal).contract.autonomy.questions == "allow"
+    stops = isinstance(goal := call.find(params.goal), Goal) and goal.contract.autonomy.questions == "allow"
     then = "End your turn: the answer comes with the next." if stops else "Go on meanwhile, and note what you assume."
     return await _say(call, params, lambda goal, _: agent.ask(goal, params.text), f"The owner will see it. {then}")
 

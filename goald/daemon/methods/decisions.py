@@ -11,12 +11,15 @@ from goald.daemon.methods.agent_verbs import speak
 from goald.daemon.methods.queries import current_tree, shown
 from goald.daemon.methods.registry import Call, Params, Target, method
 from goald.domain.goals import amendments, decisions, owner
-from goald.domain.goals.events import Choice, DecisionOpened
+from goald.domain.goals.events import Choice
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import Locked
+from goald.domain.waves import queue as wave_queue
+from goald.domain.waves.state import Wave
 from goald.errors import Invalid, Refused
 from goald.files import replace_file
 from goald.projections.status import decision_view
+from goald.projections.waves.status import decision_views
 from goald.text import clip
 
 ATTACHMENT_CHARS_MAX = 20_000
@@ -42,20 +45,29 @@ class AmendParams(Target, kw_only=True):
 @method("decisions")
 async def list_decisions(call: Call, params: ListParams) -> object:
     project = None if params.all else call.project
-    goals = [goal for goal in call.host.world.unfinished(Goal) if project in (None, goal.project)]
-    found = sorted(((d, goal) for goal in goals for d in goal.decisions.values()), key=lambda pair: pair[0].seq)
-    return [{**decision_view(goal, decision), "diff": _attachment(call, decision)} for decision, goal in found]
+    found = []
+    for subject in (each for each in _deciding(call) if project in (None, each.project)):
+        if isinstance(subject, Wave):
+            views = decision_views(subject)
+        else:
+            views = [decision_view(subject, decision) for decision in subject.decisions.values()]
+        found += [{**view, "diff": _attachment(call, subject.decisions[view["id"]].attachment)} for view in views]
+    return sorted(found, key=lambda view: int(str(view["id"])[1:]))
 
 
-def _attachment(call: Call, decision: DecisionOpened) -> str | None:
+def _deciding(call: Call) -> list[Goal | Wave]:
+    return [*call.host.world.unfinished(Goal), *call.host.world.unfinished(Wave)]
+
+
+def _attachment(call: Call, blob: str | None) -> str | None:
     with contextlib.suppress(FileNotFoundError):
-        if decision.attachment:
-            return clip(call.host.blobs.get(decision.attachment).decode(errors="replace"), ATTACHMENT_CHARS_MAX)
+        if blob:
+            return clip(call.host.blobs.get(blob).decode(errors="replace"), ATTACHMENT_CHARS_MAX)
     return None
 
 
-def _find_decision(call: Call, name: str) -> tuple[Goal, str]:
-    for goal in call.host.world.unfinished(Goal):
+def _find_decision(call: Call, name: str) -> tuple[Goal | Wave, str]:
+    for goal in _deciding(call):
         if name in goal.decisions:
             return goal, name
     if name[:1] == "d" and name[1:].isdigit():
@@ -63,7 +75,7 @@ def _find_decision(call: Call, name: str) -> tuple[Goal, str]:
         raise (Refused if was_used else Invalid)(
             "decision-closed", f"No decision {name} is open.", "See goalctl decide"
         )
-    goal = call.find_goal(name)
+    goal = found if isinstance(found := call.find(name), Wave) else call.find_goal(name)
     if len(goal.decisions) != 1:
         message = f"{goal.id} has {len(goal.decisions) or 'no'} open decisions."
         raise Refused("which-decision", message, "goalctl decide lists them with their ids.")
@@ -76,6 +88,11 @@ async def decide(call: Call, params: DecideParams) -> object:
     if applied := call.already_applied():
         return shown(host, host.world[applied.stream])
     goal, name = _find_decision(call, params.decision)
+    if isinstance(goal, Wave):
+        await call.decide(goal, lambda wave, now: wave_queue.settle(wave, name, params.choice, params.text, now))
+        # A sign-off leaves only the last look at the files, and the answer should say how that went.
+        await host.until(goal.stream, lambda: not _is_closing(host.world.get(goal.stream, Wave)), timeout_s=60)
+        return shown(host, host.world[goal.stream])
     decision, lock_before = goal.decisions[name], goal.locked.lock
     if decision.tree and params.choice == "accept" and await current_tree(host, goal) != decision.tree:
         await host.commits.commit(
@@ -89,6 +106,10 @@ async def decide(call: Call, params: DecideParams) -> object:
     _update_source(call, goal.stream, lock_before)
     await host.until(goal.stream, lambda: not host.goal(goal.stream).unpublished, timeout_s=60)
     return shown(host, host.goal(goal.stream))
+
+
+def _is_closing(wave: Wave) -> bool:
+    return wave.step is not None and wave.step.kind == "audit"
 
 
 def _settle_on_disk(call: Call, goal: Goal, expected: str, *, restore: bool) -> None:

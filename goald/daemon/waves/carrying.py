@@ -1,0 +1,55 @@
+"""Reports and proof that a wave file puts where git ignores them. They go from workspace to workspace as blobs."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+
+from goald.files import read_untrusted, replace_file
+from goald.journal.blobs import Blobs
+from goald.proof.layout import CACHE_FOLDERS, DEPENDENCY_FOLDERS
+from goald.proof.site import is_within
+from goald.proof.tracker import Tracker
+
+FILES_MAX = 1000
+FILE_BYTES_MAX = 64 << 20
+
+
+def collect(tracker: Tracker, named: Iterable[str], placed: Mapping[str, str], blobs: Blobs) -> dict[str, str]:
+    """The named paths that no snapshot has, where they differ from what was placed. An empty name is a deletion."""
+    names, workspace = [path.rstrip("/") for path in named], tracker.workspace
+    ignored = [path.rstrip("/") for path in tracker.outside()]
+    found = {path: "" for path in placed if is_within(path, names) and not os.path.lexists(workspace / path)}
+    for path in islice(_files(workspace, [name for name in names if is_within(name, ignored)]), FILES_MAX):
+        with contextlib.suppress(OSError, ValueError):
+            content = read_untrusted(workspace / path, FILE_BYTES_MAX)
+            if hashlib.sha256(content).hexdigest() != placed.get(path):
+                found[path] = blobs.put(content, durable=True)
+    return found
+
+
+def _files(workspace: Path, pending: list[str]) -> Iterator[str]:
+    for path in pending:
+        file = workspace / path
+        if not path.isprintable() or os.path.realpath(file) != str(file):
+            continue  # A link could lead to anything that the daemon can read.
+        if not file.is_dir():
+            yield path
+        elif file.name not in CACHE_FOLDERS | DEPENDENCY_FOLDERS | {".git"}:
+            with contextlib.suppress(OSError):
+                pending += (f"{path}/{name}" for name in sorted(os.listdir(file)))
+
+
+def place(folder: Path, carried: Mapping[str, str], blobs: Blobs) -> None:
+    root = Path(os.path.realpath(folder))
+    for path, blob in carried.items():
+        file = root / path
+        if os.path.realpath(file.parent) != str(file.parent):
+            continue
+        if blob:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(file, blobs.get(blob), mode=0o644)
+        else:
+            file.unlink(missing_ok=True)

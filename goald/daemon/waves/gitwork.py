@@ -1,0 +1,105 @@
+"""A wave's work in git. Commits are made and merged in the owner's repository, without its index or its work tree."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from goald.execution import clones
+from goald.files import remove_folder
+from goald.proof.git import Git, git_dir_of, split_paths
+from goald.proof.store import Store
+
+_STAGES_OF_A_CONFLICT = ("1", "2", "3")  # The base, ours and theirs.
+_PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+
+
+def check_out(project: Path, clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
+    """An existing clone keeps what git ignores, such as build caches. Its git folder, where agents were, is new."""
+    clone.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not clone.is_dir():
+        clones.create(project, clone, [commit], branch, env)
+        return
+    fresh = clone.with_name(f".fresh-{clone.name}")
+    clones.create(project, fresh, [commit], branch, env)
+    if os.path.lexists(clone / ".git"):
+        (clone / ".git").rename(fresh / f".git-{os.urandom(4).hex()}")
+    (fresh / ".git").rename(clone / ".git")
+    remove_folder(fresh)
+    git = clones.Git(clone, env)
+    git.optional("update-index", "-q", "--refresh")  # Or every file would be written again, and every build redone.
+    git("reset", "--hard", "--quiet")
+    git("clean", "-ffdq")
+
+
+def keep(project: Path, stream: str, name: str, commit: str, env: Mapping[str, str]) -> None:
+    clones.Git(project, env)("update-ref", "--no-deref", f"refs/goald/{stream}/{name}", commit)
+
+
+def forget_all_but(project: Path, stream: str, commit: str, env: Mapping[str, str]) -> None:
+    git = clones.Git(project, env)
+    refs = git("for-each-ref", "--format=%(objectname) %(refname)", f"refs/goald/{stream}/").splitlines()
+    deletions = "".join(f"delete {ref.split()[1]}\n" for ref in refs if not ref.startswith(commit))
+    git("update-ref", "--no-deref", "--stdin", stdin=deletions.encode())
+
+
+def merge(project: Path, ours: str, theirs: str, message: str, env: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The merge commit, or `ours` and the paths that conflict."""
+    base = clones.Git(project, env)("merge-base", ours, theirs)
+    if base in (ours, theirs):
+        return theirs if base == ours else ours, []
+    with tempfile.TemporaryDirectory(prefix="goald-merge-") as scratch:
+        git = clones.Git(project, env, GIT_INDEX_FILE=f"{scratch}/index")
+        git(*_PLAIN_INDEX, "read-tree", "-i", "-m", "--aggressive", base, ours, theirs)
+        unmerged: dict[str, dict[str, tuple[str, str]]] = {}
+        for entry in filter(None, git("ls-files", "--unmerged", "-z").split("\0")):
+            summary, _, path = entry.partition("\t")
+            mode, blob, stage = summary.split()
+            unmerged.setdefault(path, {})[stage] = mode, blob
+        if conflicts := [path for path, sides in unmerged.items() if not _merge_file(project, git, path, sides)]:
+            return ours, conflicts
+        tree = git("write-tree")
+    identity = [argument for key, value in git.identity().items() for argument in ("-c", f"{key}={value}")]
+    return git(*identity, "commit-tree", "--no-gpg-sign", "-p", ours, "-p", theirs, tree, stdin=message.encode()), []
+
+
+def _merge_file(project: Path, git: clones.Git, path: str, sides: dict[str, tuple[str, str]]) -> bool:
+    """Two edits to one text file merge if they are apart. Anything else is a conflict."""
+    if len(sides) < len(_STAGES_OF_A_CONFLICT) or not all(mode.startswith("100") for mode, _ in sides.values()):
+        return False
+    contents = Store(git_dir_of_project(project)).objects(blob for _, blob in sides.values())
+    with tempfile.TemporaryDirectory(prefix="goald-merge-") as scratch:
+        base, ours, theirs = (f"{scratch}/{stage}" for stage in _STAGES_OF_A_CONFLICT)
+        for stage, (_, blob) in sides.items():
+            Path(scratch, stage).write_bytes(contents[blob])
+        if git.optional("merge-file", "--quiet", ours, base, theirs) is None:
+            return False
+        merged = git("hash-object", "-w", "--no-filters", ours)
+    mode = sides["3" if sides["1"][0] == sides["2"][0] else "2"][0]
+    git(*_PLAIN_INDEX, "update-index", "-z", "--index-info", stdin=os.fsencode(f"{mode} {merged}\t{path}\0"))
+    return True
+
+
+def git_dir_of_project(project: Path) -> Path:
+    return git_dir_of(project) if (project / ".git").exists() else project
+
+
+def find_files(project: Path, commit: str, carried: Mapping[str, str], paths: Iterable[str]) -> dict[str, str]:
+    """The SHA-256 of each of these that the commit has or that is carried along; empty for a folder."""
+    wanted = [path for path in dict.fromkeys(paths) if path.isprintable() and ".." not in path.split("/")]
+    wanted = [path for path in wanted if not path.startswith("/")]
+    if not wanted:
+        return {}
+    git_dir, names = git_dir_of_project(project), {path: path.removeprefix("./").rstrip("/") for path in wanted}
+    blobs = Store(git_dir).objects(f"{commit}:{name}" for name in names.values())
+    found = {path: carried[name] for path, name in names.items() if carried.get(name)}
+    for path, name in names.items():
+        if (content := blobs.get(f"{commit}:{name}")) is not None and not path.endswith("/"):
+            found[path] = hashlib.sha256(content).hexdigest()
+    if folders := {path: f"{name}/" for path, name in names.items() if path not in found and name}:
+        git = Git(git_dir, env={"GIT_LITERAL_PATHSPECS": "1"})
+        inside = split_paths(git("ls-tree", "-z", "--name-only", commit, "--", *folders.values()))
+        inside += [path for path, blob in carried.items() if blob]
+        found |= {path: "" for path, folder in folders.items() if any(each.startswith(folder) for each in inside)}
+    return found

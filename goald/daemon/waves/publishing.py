@@ -1,0 +1,66 @@
+"""Puts a wave's work where the owner can get at it, and clears up once the wave has ended."""
+
+import contextlib
+from pathlib import Path
+
+from goald.daemon.effects.redaction import Redactor
+from goald.daemon.host import Host
+from goald.daemon.reconciler import in_thread
+from goald.daemon.waves import carrying, gitwork, workspaces
+from goald.domain.signals import WHOLE
+from goald.domain.waves.events import Tidied, WorkPublished
+from goald.domain.waves.state import Wave
+from goald.errors import GoaldError
+from goald.execution import clones
+from goald.files import remove_folder
+
+
+async def publish(host: Host, stream: str) -> None:
+    wave = host.world.get(stream, Wave).copy()
+
+    def work() -> WorkPublished:
+        try:
+            return put_on_branches(host, wave, closing=False)
+        except (GoaldError, OSError) as error:
+            notice = f"Could not put the work on branches: {error} It is kept under refs/goald/{stream}/."
+            notice = Redactor(workspaces.stored_env(host.layout, stream)).text(notice)
+            return WorkPublished(wave.last_seq, wave.published.branches if wave.published else {}, notices=(notice,))
+
+    published = await in_thread(work)
+    await host.commits.insist(lambda transaction: transaction.record(stream, [published]))
+
+
+def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
+    """Until the wave closes, each agent's own work has a branch too."""
+    project, env = Path(wave.project), workspaces.stored_env(host.layout, wave.stream)
+    branches = dict(wave.published.branches) if wave.published else {}
+    commits = {WHOLE: wave.head} if wave.head and (closing or wave.head != wave.base) else {}
+    for agent, seat in () if closing else wave.seats.items():
+        work = seat.inspected[1] if seat.inspected else None
+        if work and work.commit != work.onto:
+            commits[agent] = work.commit
+    for name, commit in commits.items():
+        wanted = workspaces.branch_for(wave, None if name == WHOLE else name)
+        branch, ours = branches.get(name, (wanted, wave.replaces if name == WHOLE else None))
+        if name not in branches or ours != commit:
+            branches[name] = clones.set_branch(project, branch, commit, ours, env)
+    kept = workspaces.results_of(host.layout, wave) / "files"
+    carrying.place(kept, wave.carried, host.blobs)
+    return WorkPublished(wave.last_seq, branches, str(kept) if wave.carried else None)
+
+
+async def tidy(host: Host, stream: str) -> None:
+    wave, layout = host.world.get(stream, Wave).copy(), host.layout
+
+    def work() -> None:
+        if wave.status == "done" and wave.head:
+            with contextlib.suppress(GoaldError, OSError):
+                gitwork.forget_all_but(Path(wave.project), stream, wave.head, workspaces.stored_env(layout, stream))
+        if wave.status == "done" or not any(seat.turn for seat in wave.seats.values()):
+            remove_folder(layout.workspaces / stream)
+        for tracker in (layout.tracker(stream), *(layout.jobs / stream).glob("attempt-*/tracker")):
+            remove_folder(tracker)
+        remove_folder(layout.private(stream))
+
+    await in_thread(work)
+    await host.commits.insist(lambda transaction: transaction.record(stream, [Tidied()]))
