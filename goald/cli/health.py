@@ -25,7 +25,7 @@ Status = Literal["pass", "warn", "fail"]
 
 FREE_BYTES_LOW, FREE_BYTES_MIN = 1 << 30, 50 << 20
 GIT_VERSION_MIN = (2, 36)  # For core.fsync, which makes each kept tree durable.
-_SIZED = ("log", "blobs", "jobs", "stores", "workspaces", "set-aside")
+_SIZED = ("log", "blobs", "jobs", "stores", "workspaces", "results", "set-aside")
 
 
 class Check(TypedDict):

@@ -14,6 +14,7 @@ from goald.domain.schedules import ScheduleCreated, ScheduleFired
 from goald.journal.journal import Journal
 from tests.support.contracts import command, write_contract
 from tests.support.host import end_process, wait_for
+from tests.waves.support import Crew, agent, wave_text
 
 FIX = "echo fixed > value.txt"
 
@@ -102,6 +103,38 @@ def test_a_batch_is_told_once_apart_from_a_goal_that_needs_the_owner(host, recei
     wait_for(lambda: any("batch" in title for title in chat.titles()))
     assert chat.titles() == ["goald: goal c needs you (stalled)", "goald: batch night needs you (stalled)"]
     assert "- c: needs-decision" in chat.posts[1].json["message"]
+
+
+@pytest.mark.slow
+def test_a_batchs_total_budget_is_warned_of_once_and_its_cut_off_is_told_by_the_batch(host, receivers):
+    host.repo()
+    notify(host, chat := receivers())
+    contract = write_contract(host.root, [command("C1", "false")])
+    work = 'echo $GOALD_ROUND >other.txt; while [ $GOALD_ROUND = 9 ] && [ ! -e "$SHARED/go" ]; do sleep 0.02; done'
+    flags = ("--id=night", "--total-rounds=10", "--agent-cmd", work, "--writable", host.shared, "--detach")
+    host.ctl("batch", "run", contract, *flags)
+    wait_for(chat.titles)
+    (host.shared / "go").touch()
+    wait_for(lambda: any("needs you" in title for title in chat.titles()))
+    assert chat.titles() == ["goald: batch night has used 80% of its budget", "goald: batch night needs you (budget)"]
+    assert "8 of 10 rounds" in chat.posts[0].json["message"]
+
+
+@pytest.mark.slow
+def test_a_waves_question_and_its_end_are_told(host, receivers):
+    notify(host, chat := receivers())
+    ask = "goalctl wave post --kind human-feedback --summary 'Which port?'; await go; put a.txt"
+    crew = Crew(host, wave_text(agent("A1", "a.txt"), checks=["test -s a.txt"]), A1=ask)
+    crew.run("--detach")
+    assert wait_for(chat.titles) == ["goald: wave main-wave-1 needs you (question)"]
+    assert "Which port?" in chat.posts[0].json["message"]
+    with host.client() as client:
+        (decision,) = client.call("status", goal="main-wave-1")["decisions"]
+    host.ctl("decide", decision["id"], "answer", "8080")
+    crew.go("go")
+    wait_for(lambda: len(chat.posts) == 2)
+    assert chat.titles()[1] == "goald: wave main-wave-1 is done"
+    assert chat.posts[1].json["message"].endswith("Next: git merge goald/main/wave-1")
 
 
 @pytest.mark.slow

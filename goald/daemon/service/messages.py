@@ -6,14 +6,17 @@ from typing import Literal
 
 import msgspec
 
+from goald.domain.attempts import Usage
 from goald.domain.base import Event, Subject, World
-from goald.domain.batches.state import Batch
-from goald.domain.goals.events import BudgetWarned, DecisionOpened, GoalCreated, WorkPublished
-from goald.domain.goals.state import Goal, decision_id
-from goald.domain.lifecycle import FINAL
-from goald.domain.model import EVENT_TYPES
+from goald.domain.batches.state import Batch, BatchStatusChanged
+from goald.domain.goals.events import AttemptEnded, BudgetWarned, DecisionOpened, GoalCreated, WorkPublished
+from goald.domain.goals.limits import spending
+from goald.domain.goals.state import BUDGET_WARNING_RATIO, Goal, decision_id
+from goald.domain.lifecycle import ACTIVE, FINAL
 from goald.domain.schedules import ScheduleFired
 from goald.domain.signals import AckOverdue
+from goald.domain.waves import events as waves
+from goald.domain.waves.state import Wave
 from goald.projections.subjects import summary_of
 from goald.projections.views import SummaryView
 from goald.text import count, one_line
@@ -27,14 +30,12 @@ _TONES: dict[str, Tone] = {"done": "success", "failed": "failure", "needs-decisi
 # Chat services page people for @everyone, <!channel> and <@id>, even in plain text.
 _MENTION = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#])")
 
-_OTHERS_STATUS = {
-    kind
-    for kind in EVENT_TYPES
-    if str(kind.__struct_config__.tag).endswith(".status") and kind.__struct_config__.tag != "goal.status"
-}
-# A goal's stop is told once its work has been published, so that the message can name the branch.
+ATTEMPT_ENDS = (AttemptEnded, waves.AttemptEnded)
 TOLD_OF: frozenset[type[Event]] = frozenset(
-    {GoalCreated, WorkPublished, DecisionOpened, BudgetWarned, AckOverdue, ScheduleFired, *_OTHERS_STATUS}
+    {
+        *(GoalCreated, WorkPublished, DecisionOpened, BudgetWarned, AckOverdue, ScheduleFired, BatchStatusChanged),
+        *(waves.StatusChanged, waves.DecisionOpened, *ATTEMPT_ENDS),
+    }
 )
 
 
@@ -49,18 +50,41 @@ def message_for(event: Event, world: World) -> Message | None:
     subject = world[event.stream]
     match event:
         case BudgetWarned(detail=detail):
-            lines = [f"Spent: {detail}."]
-            return _message(subject, "has used 80% of its budget", "warning", lines, f"goalctl status {subject.id}")
+            return _budget_message(subject, detail)
         case AckOverdue(agent=agent, version=version) if subject.mailboxes[agent].overdue:
             lines = [f"{_quoted(agent)} has not confirmed version {version} of its signal, so it may be stuck."]
             return _message(subject, "has an overdue ack", "warning", lines, f"goalctl status {subject.id}")
         case ScheduleFired(problem=str(problem)):
             return _message(subject, "could not start its batch", "failure", [_quoted(problem)], "goalctl batch list")
         case DecisionOpened(blocking=False) if isinstance(subject, Goal) and decision_id(event) in subject.decisions:
-            lines = [_quoted(event.text), "The work goes on meanwhile."]
-            return _message(subject, f"needs you ({event.kind})", "warning", lines, "goalctl decide")
+            return _question(subject, event.kind, event.text)
+        case waves.DecisionOpened() if isinstance(subject, Wave) and event in subject.decisions.values():
+            is_told_otherwise = subject.status == "needs-decision" or event.kind == "overdue"
+            return None if is_told_otherwise else _question(subject, event.kind, event.text)
     summary = summary_of(subject, world)
     return _stop_message(subject, summary, world) if summary and _is_news_of_a_stop(event, subject, summary) else None
+
+
+def shared_budget_warning(group: Batch | Wave, world: World) -> Message | None:
+    """Unlike a goal's, this has no event, so it holds for as long as the group works on that budget."""
+    summary = summary_of(group, world)
+    if summary is None or summary["status"] not in ACTIVE:
+        return None
+    usage = Usage(summary["tokens"], cost_usd=summary["cost_usd"])
+    wall_s = group.wall_s_at(group.updated_at) if isinstance(group, Wave) else group.wall_s
+    parts = spending(group.budget, summary["rounds"], wall_s, usage)
+    near = [str(part) for part in parts if part.used >= part.limit * BUDGET_WARNING_RATIO]
+    return _budget_message(group, ", ".join(near)) if near else None
+
+
+def _budget_message(subject: Subject, spent: str) -> Message:
+    headline = f"has used {BUDGET_WARNING_RATIO:.0%} of its budget"
+    return _message(subject, headline, "warning", [f"Spent: {spent}."], f"goalctl status {subject.id}")
+
+
+def _question(subject: Subject, kind: str, text: str) -> Message:
+    lines = [_quoted(text), "The work goes on meanwhile."]
+    return _message(subject, f"needs you ({kind})", "warning", lines, "goalctl decide")
 
 
 def _is_news_of_a_stop(event: Event, subject: Subject, summary: SummaryView) -> bool:
@@ -70,7 +94,8 @@ def _is_news_of_a_stop(event: Event, subject: Subject, summary: SummaryView) -> 
     if status not in FINAL and status != "needs-decision":
         return False
     if not isinstance(subject, Goal):
-        return type(event) in _OTHERS_STATUS and getattr(event, "status", None) == status
+        return isinstance(event, BatchStatusChanged | waves.StatusChanged) and event.status == status
+    # A goal's stop is told once its work has been published, so that the message can name the branch.
     if subject.published is None or subject.published.seq != event.seq or subject.unpublished:
         return False
     # What befalls a whole batch is told once, by the batch.
@@ -88,7 +113,8 @@ def _stop_message(subject: Subject, summary: SummaryView, world: World) -> Messa
     if isinstance(subject, Batch):
         lines += _unproved([world.get(member.stream, Goal) for member in subject.members])
     headline = (headline or f"is {status}") + (f" ({reason})" if reason else "")
-    return _message(subject, headline, _TONES.get(status, "info"), lines, *summary["next"])
+    commands = summary["next"] or [f"goalctl status {subject.id}"]
+    return _message(subject, headline, _TONES.get(status, "info"), lines, *commands)
 
 
 def _figures(summary: SummaryView) -> str:
@@ -105,7 +131,11 @@ def _unproved(goals: list[Goal]) -> list[str]:
 
 
 def _message(subject: Subject, headline: str, tone: Tone, lines: Iterable[str], *commands: str) -> Message:
-    body = (*filter(None, lines), f"Project: {_quoted(subject.project)}", *(f"Next: {command}" for command in commands))
+    body = (
+        *filter(None, lines),
+        f"Project: {_quoted(subject.project)}",
+        *(f"Next: {_quoted(command)}" for command in commands),
+    )
     return Message(f"goald: {subject.kind} {subject.id} {headline}", "\n".join(body), tone)
 
 

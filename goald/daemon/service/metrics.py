@@ -9,11 +9,13 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, get_args
 
 from goald.daemon.host import Host
+from goald.daemon.service.messages import ATTEMPT_ENDS
 from goald.domain.attempts import Ending, Usage
 from goald.domain.base import Event, Subject
-from goald.domain.goals.events import AttemptEnded, StatusChanged
+from goald.domain.goals.events import StatusChanged
 from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL, TRANSITIONS
+from goald.domain.waves.state import Wave
 from goald.projections.subjects import summary_of
 from goald.settings import load_settings
 from goald.version import __version__
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from prometheus_client import Metric
 
 WRITE_GAP_S_MIN, WRITE_GAP_S_MAX = 1.0, 60.0
-_COUNTED = frozenset({AttemptEnded, StatusChanged})
+_COUNTED = frozenset({*ATTEMPT_ENDS, StatusChanged})
 
 
 class Metrics:
@@ -39,7 +41,7 @@ class Metrics:
     def _on_events(self, events: list[Event]) -> None:
         self._changed.set()
         for event in () if _COUNTED.isdisjoint(map(type, events)) else events:
-            if isinstance(event, AttemptEnded):
+            if isinstance(event, ATTEMPT_ENDS):
                 self._attempts[event.ending] += 1
                 self._usage += event.usage
             elif isinstance(event, StatusChanged) and event.status in FINAL:
@@ -63,7 +65,9 @@ class Metrics:
             status: sum(goal.status == status for goal in goals) for status in TRANSITIONS if status not in FINAL
         }
         tokens = {"input": usage.input_tokens, "cached": usage.cached_tokens, "output": usage.output_tokens}
-        attempts = sum(bool(goal.attempt) + bool(goal.resident) for goal in goals)
+        waves = list(host.world.unfinished(Wave))
+        attempts = sum(bool(goal.attempt) + bool(goal.resident) for goal in goals) + sum(len(w.attempts) for w in waves)
+        decisions = sum(len(goal.decisions) for goal in goals) + sum(len(wave.decisions) for wave in waves)
         waiting = sum(1 for _ in host.layout.outbox.glob("*/*.json"))
         stopped = sum(summary["status"] == "needs-decision" for summary in others if summary)
         yield _family("build_info", "The daemon's version.", {__version__: 1}, "version")
@@ -73,9 +77,9 @@ class Metrics:
         yield _family("log_bytes", "The size of the log.", host.journal.log.end)
         yield _family("free_bytes", "Free space for the state folder.", shutil.disk_usage(host.layout.home).free)
         yield _family("goals", "Goals that have not ended.", statuses, "status")
-        yield _family("decisions_open", "Goals' decisions that await the owner.", sum(len(g.decisions) for g in goals))
+        yield _family("decisions_open", "Decisions that await the owner.", decisions)
         yield _family("groups_stopped", "Batches and waves that await the owner.", stopped)
-        yield _family("attempts_running", "Goals' rounds and reviews under way.", attempts)
+        yield _family("attempts_running", "Rounds and reviews under way.", attempts)
         yield _family("notifications_waiting", "Messages that have not arrived yet.", waiting)
         yield _family("goals_ended_total", "Goals that have ended.", self._goals_ended, "status")
         yield _family("attempts_total", "Rounds and reviews that have ended.", self._attempts, "ending")

@@ -16,8 +16,11 @@ import msgspec
 from goald.daemon.host import Host
 from goald.daemon.logs import log
 from goald.daemon.service.courier import MESSAGE_AGE_MAX
-from goald.daemon.service.messages import TOLD_OF, Message, message_for
+from goald.daemon.service.messages import ATTEMPT_ENDS, TOLD_OF, Message, message_for, shared_budget_warning
 from goald.domain.base import Event
+from goald.domain.batches.state import Batch
+from goald.domain.contract import fingerprint
+from goald.domain.waves.state import Wave
 from goald.files import remove_folder, replace_file
 from goald.settings import load_settings
 
@@ -66,12 +69,29 @@ class Notifications:
         while lines := host.journal.log.lines_from(cursor, _PAGE_BYTES):
             for line in lines:
                 if line.startswith(_LINE_STARTS):
-                    event = host.journal.log.event_in(line, cursor)
-                    if host.now() - event.at < MESSAGE_AGE_MAX and (message := message_for(event, host.world)):
-                        messages[event.seq] = message
+                    try:
+                        event = host.journal.log.event_in(line, cursor)
+                        if host.now() - event.at < MESSAGE_AGE_MAX and (message := self._message_for(event)):
+                            messages[event.seq] = message
+                    except Exception:  # Or one event would hold up all later messages for good.
+                        log().exception("notification_not_written", offset=cursor)
                 cursor += len(line)
             await asyncio.sleep(0)
         return messages, cursor
+
+    def _message_for(self, event: Event) -> Message | None:
+        world = self._host.world
+        if not isinstance(event, ATTEMPT_ENDS):
+            return message_for(event, world)
+        group = world[world[event.stream].parent or event.stream]
+        if not isinstance(group, Batch | Wave):
+            return None
+        told = self._host.layout.jobs / group.stream / f"warned-{fingerprint(group.budget)}"
+        if told.exists() or (message := shared_budget_warning(group, world)) is None:
+            return None
+        told.parent.mkdir(exist_ok=True)
+        told.touch()
+        return message
 
     def _folder(self, url: str) -> Path:
         return self._outbox / sha256(url.encode()).hexdigest()[:16]  # A URL holds a secret.
