@@ -26,7 +26,7 @@ HALF_WRITTEN_GRACE_S = 0.5  # A shell's `>` leaves the file empty for a moment, 
 
 class _AckFile(msgspec.Struct, rename="camel"):
     agent_id: str
-    version: Annotated[int, msgspec.Meta(ge=0, lt=1 << 63)]
+    version: Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
     signal: str = ""
     observed_at: str = ""
 
