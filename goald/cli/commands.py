@@ -47,6 +47,7 @@ GROUPS: dict[str, dict[str, tuple[str, str]]] = {
         "install": ("install", "set up an agent CLI's hooks, MCP server and skills, or the systemd units"),
         "uninstall": ("install", "take that set-up out again"),
         "doctor": ("doctor", "check the log, the sandbox, the agent CLIs and their hooks"),
+        "worker": ("worker", "run attempts and checks for a daemon on another machine"),
         "completion": ("completion", "print a completion script for your shell"),
         "daemon": ("daemon", "start, stop or inspect the daemon"),
     },

@@ -13,7 +13,7 @@ from goald.text import one_line
 
 _WISHES = (
     *("agent", "agent_cmd", "model", "fallback_agent", "reviewer", "reviewer_cmd", "no_review", "round_timeout_s"),
-    *("worktree", "setup", "writable", "no_sandbox", "resident", "draft_pr", "ship"),
+    *("worktree", "setup", "writable", "no_sandbox", "resident", "draft_pr", "ship", "on"),
 )
 _RUN_EXAMPLES = """\
 examples:
@@ -47,6 +47,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--model", metavar="NAME", help="the model to ask the agent CLI for")
     group.add_argument("--fallback-agent", metavar="NAME", help="works while the agent is at a usage limit")
     group.add_argument("--round-timeout", dest="round_timeout_s", type=duration, metavar="45m", help="for each round")
+    group.add_argument("--on", metavar="QUEUE", help="run agents and checks on this queue's remote workers")
     parser.add_argument("--detach", action="store_true", help="return once the work has begun")
 
 
@@ -126,9 +127,13 @@ def _begin(client: Client, args: argparse.Namespace, **params: object) -> Any:
 def _await_first_run(client: Client, args: argparse.Namespace, begun: Any) -> int:
     """A check that cannot run should be reported now, and not be found in the morning."""
     view = begun["status"]
+    look_s = 0.5 if getattr(args, "on", None) else None
     try:
-        if not view["at_rest"]:
-            view = client.call("wait", goal=view["stream"], first_run=True)
+        while not view["at_rest"] and view["start_tree"] is None:
+            if view.get("activity", "").startswith("waiting"):  # For a remote worker, which may be long in coming.
+                conclude(args, view)
+                return 0
+            view = client.call("wait", goal=view["stream"], first_run=True, timeout_s=look_s)
     except KeyboardInterrupt:
         view = pause_for_interrupt(client, view["stream"])
     status = conclude(args, view)

@@ -128,9 +128,7 @@ class Connection(asyncio.Protocol):
         except GoaldError as error:
             reply = failure_reply(request_id, error)
         except Exception as error:
-            log().exception("method_failed", method=request["method"])
-            message = f"goald failed unexpectedly: {type(error).__name__}: {error}"
-            reply = failure_reply(request_id, GoaldError("internal", message, "The daemon's own log has the details."))
+            reply = failure_reply(request_id, unexpected(request["method"], error))
         del self._in_flight[cast(asyncio.Task[None], asyncio.current_task())]
         if "id" in request:
             self._send(reply)
@@ -140,6 +138,12 @@ class Connection(asyncio.Protocol):
     def _send(self, reply: bytes) -> None:
         if not self._transport.is_closing():
             self._transport.write(reply + b"\n")
+
+
+def unexpected(method: str, error: Exception) -> GoaldError:
+    log().exception("method_failed", method=method)
+    message = f"goald failed unexpectedly: {type(error).__name__}: {error}"
+    return GoaldError("internal", message, "The daemon's own log has the details.")
 
 
 def _parse(line: bytearray) -> dict[str, Any]:

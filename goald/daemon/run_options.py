@@ -76,6 +76,7 @@ class Wishes(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     resident: bool = False
     draft_pr: bool = False
     ship: str | None = None
+    on: str | None = None
 
 
 def settle_options(
@@ -84,14 +85,19 @@ def settle_options(
     """The options, and what the owner should be told about them. Without `drive`, goald launches no worker."""
     settings = load_settings()
     notices: list[str] = []
+    if wishes.on is not None:
+        from goald.remote import seam
+
+        notices += seam.try_queue(wishes.on, workspace, env)
+    here = env if wishes.on is None else None  # Which programs a worker has shows only when it runs them.
     agent = _choose_worker(wishes, settings, env, workspace, notices) if drive else None
     fallback_name = wishes.fallback_agent or settings.fallback_agent if drive else None
     reviewer_name = wishes.reviewer or settings.reviewer or (agent.name if agent and not agent.command else None)
     reviewer = None
     if wishes.reviewer_cmd is not None:
-        reviewer = _own_command(wishes.reviewer_cmd, "--reviewer-cmd", env, workspace)
+        reviewer = _own_command(wishes.reviewer_cmd, "--reviewer-cmd", here, workspace)
     elif reviewer_name and not wishes.no_review:
-        reviewer = installed_agent(reviewer_name, settings, env)
+        reviewer = installed_agent(reviewer_name, settings, here)
     sandbox: Literal["goald", "own", "off"] = "off" if wishes.no_sandbox else "goald" if find_bwrap(env) else "own"
     if sandbox == "own":
         notices.append(
@@ -104,7 +110,7 @@ def settle_options(
     options = RunOptions(
         agent=agent,
         reviewer=reviewer,
-        fallback=installed_agent(fallback_name, settings, env) if fallback_name else None,
+        fallback=installed_agent(fallback_name, settings, here) if fallback_name else None,
         sandbox=sandbox,
         writable=_writable(wishes, settings, cwd),
         isolated=wishes.worktree or wishes.draft_pr or wishes.ship is not None,
@@ -113,8 +119,9 @@ def settle_options(
         resident=wishes.resident,
         draft_pr=wishes.draft_pr or wishes.ship is not None,
         ship=wishes.ship,
+        queue=wishes.on,
     )
-    if sandbox == "own":
+    if sandbox == "own" and wishes.on is None:
         _require_own_sandboxes(options, env, workspace)
     return options, notices
 
@@ -122,8 +129,9 @@ def settle_options(
 def _choose_worker(
     wishes: Wishes, settings: Settings, env: Mapping[str, str], workspace: Path, notices: list[str]
 ) -> AgentChoice:
+    here = env if wishes.on is None else None
     if wishes.agent_cmd is not None:
-        return _own_command(wishes.agent_cmd, "--agent-cmd", env, workspace)
+        return _own_command(wishes.agent_cmd, "--agent-cmd", here, workspace)
     name = wishes.agent or settings.agent
     if name is None:
         installed = registry.installed(env)
@@ -134,20 +142,25 @@ def _choose_worker(
     if wishes.agent is None:
         why = "as set in config.toml" if settings.agent else "the first one installed"
         notices.append(f"The agent is {name}, {why}. Choose another with --agent.")
-    return installed_agent(name, settings, env, wishes.model)
+    return installed_agent(name, settings, here, wishes.model)
 
 
-def installed_agent(name: str, settings: Settings, env: Mapping[str, str], model: str | None = None) -> AgentChoice:
+def installed_agent(
+    name: str, settings: Settings, env: Mapping[str, str] | None, model: str | None = None
+) -> AgentChoice:
+    """Without `env`, it is to run on another machine."""
     adapter = registry.by_name(name)
-    if not shutil.which(adapter.program, path=env.get("PATH", os.defpath)):
+    if env is not None and not shutil.which(adapter.program, path=env.get("PATH", os.defpath)):
         hint = "Install it, choose another with --agent or --reviewer, or give a command of your own with --agent-cmd."
         raise Invalid("no-agent", f"The agent {adapter.name} needs {adapter.program}, which is not on the PATH.", hint)
     return AgentChoice(adapter.name, model=model or settings.for_agent(adapter.name).model)
 
 
-def _own_command(command: str, flag: str, env: Mapping[str, str], workspace: Path) -> AgentChoice:
+def _own_command(command: str, flag: str, env: Mapping[str, str] | None, workspace: Path) -> AgentChoice:
     if not command.strip():
         raise Invalid("no-agent", f"{flag} is empty.", "Give a shell command that reads the prompt on stdin.")
+    if env is None:
+        return AgentChoice("command", command)
     # Only a plain first word can be judged without running the shell. Anything else shows in its first round.
     first = re.match(r"\s*([\w./+-]+)(?:\s(?!\s*\()|$)", command)
     program = first[1] if first else ":"

@@ -25,6 +25,8 @@ class Site:
     scratch: Path
     report: Callable[[str], None]
     contract_file: str | None = None
+    # For hold-outs that run on another machine: hears that all else is green, and each check's pinned files.
+    on_green: Callable[[Mapping[str, Iterable[str]]], None] = lambda _: None
 
 
 def own_paths(contract: Contract, contract_file: str | None) -> tuple[str, ...]:

@@ -19,6 +19,8 @@ from goald.text import count
 
 __all__ = ["Site", "first_run", "verify"]
 
+ABLE_TO_FAIL = "The checks are able to fail: they do not pass on the start tree."
+NOT_ABLE_TO_FAIL = "Every check was green before any work, and no new test fails on the start tree."
 Answers = dict[str, file_checks.Answer]
 
 
@@ -178,6 +180,8 @@ def _apply_layers(
         if is_green() and not (able_to_fail and command.asks):
             shown = baseline.hidden_failures_are_fixed(command) or baseline.new_tests_fail_at_start(trial, command)
             able_to_fail |= shown and command.criterion.essential
+    if is_green():
+        trial.site.on_green({command.id: command.edits for command in trial.green()})
     if is_green() and trial.contract.holdouts:
         holdouts.run_holdouts(trial)
         able_to_fail = able_to_fail or (is_green() and holdouts.any_fails_at_start(trial))
@@ -205,9 +209,9 @@ def _say_what_holds(trial: Trial, able_to_fail: bool) -> None:
         if command.was_red and not trial.changes and not trial.outside.placed:
             trial.find("no-change", "note", f"{command.id} turned green although no file changed. It may be flaky.")
     if able_to_fail:
-        trial.checked.append("The checks are able to fail: they do not pass on the start tree.")
+        trial.checked.append(ABLE_TO_FAIL)
     else:
-        trial.not_checked.append("Every check was green before any work, and no new test fails on the start tree.")
+        trial.not_checked.append(NOT_ABLE_TO_FAIL)
     if trial.site.sandbox is None:
         trial.not_checked.append(
             "There was no sandbox: checks could reach goald's state, and extra passes ran in a copy."

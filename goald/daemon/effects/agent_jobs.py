@@ -7,19 +7,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from goald.daemon.effects.supervision import OUTPUT_BYTES_MAX, Outcome, adapter_for
-from goald.daemon.effects.surroundings import desk_of, job_sandbox
+from goald.daemon.effects.keeping import Outcome
+from goald.daemon.effects.surroundings import desk_of, job_sandbox, require_workspace
 from goald.daemon.layout import Layout
 from goald.domain.goals.events import Role
 from goald.domain.goals.terms import AgentChoice, RunOptions
-from goald.errors import Refused
 from goald.execution.jobs import Job
 from goald.proof.guards import git_guards, git_pointers, restore_git_pointers
 from goald.settings import load_settings
 from goald.text import encodable, one_line
 from goald.units import format_duration
-from goald_adapters.seam import Request
+from goald_adapters import registry
+from goald_adapters.seam import Adapter, Request
 
+OUTPUT_BYTES_MAX = 32 << 20  # For each stream. The one before it is kept too; anything older is dropped.
 _POINTERS_FILE = "git-pointers.json"
 
 
@@ -39,11 +40,15 @@ class AgentOrder:
     readable: tuple[Path, ...] = ()
     cost_usd_max: float | None = None
     resident: bool = False
+    carried: tuple[str, ...] = ()  # Paths that a remote worker needs and sends back, although git ignores them.
+
+
+def adapter_for(agent: AgentChoice) -> Adapter:
+    return registry.for_command(agent.command) if agent.command else registry.by_name(agent.name)
 
 
 def agent_job(layout: Layout, order: AgentOrder) -> Job:
-    if not order.workspace.is_dir():
-        raise Refused("no-workspace", f"The workspace {order.workspace} is gone.", "Put it back, or cancel.")
+    require_workspace(order.workspace)
     settings = load_settings()
     is_worker = order.role == "worker"
     request = Request(
@@ -92,7 +97,7 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
 
 def tidy_up(workspace: Path, folder: Path, outcome: Outcome) -> tuple[str, ...]:
     """Undoes changes to git's pointer files, and says what the owner and the next agent should know."""
-    notices: list[str] = []
+    notices = list(outcome.notices)
     with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
         notices += restore_git_pointers(workspace, json.loads((folder / _POINTERS_FILE).read_text()))
     after = format_duration(outcome.seconds)

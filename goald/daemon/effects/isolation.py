@@ -33,6 +33,8 @@ def prepare_workspace(layout: Layout, goal: Goal, folder: Path, runner: Runner, 
 def run_setup(
     layout: Layout, stream: str, options: RunOptions, project: Path, workspace: Path, folder: Path, runner: Runner
 ) -> None:
+    if options.queue:  # Each remote worker runs it in its own copy.
+        return
     env = job_env(layout, stream, folder, GOALD_PROJECT=str(project))
     git_writable, git_readonly = git_guards(workspace)
     readonly = git_readonly if project == workspace else (*git_readonly, project)

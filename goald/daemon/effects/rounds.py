@@ -25,7 +25,6 @@ from goald.domain.goals.limits import is_exhausted
 from goald.domain.goals.signalling import RESIDENT_AGENT
 from goald.domain.goals.state import Goal
 from goald.errors import GoaldError, Invalid
-from goald.execution.jobs import Job
 from goald.projections.prompt import SIDE_CONTEXT_CHARS_MAX, round_prompt
 from goald.proof.guards import holdout_paths, readonly_paths
 from goald.proof.review import UnreadableReview, read_review, review_prompt
@@ -50,14 +49,15 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
     price = None
     with contextlib.suppress(Invalid):  # Broken settings are reported when the job is made.
         price = load_settings().for_agent(started.agent.name).price
+    cost_usd_max = _cost_left(host, goal) if started.role == "worker" else None
+    make_order = partial(_order, layout, goal, started, now, cost_usd_max)
     attempt = Attempt(
         stream=stream,
         number=started.number,
         transcript=adapter_for(started.agent).transcript(env),
         price=price,
-        make_job=partial(
-            _job, layout, goal, started, now, _cost_left(host, goal) if started.role == "worker" else None
-        ),
+        make_job=lambda: agent_job(layout, make_order()),
+        remote=(make_order, tracker_of(layout, goal)) if goal.options.queue else None,
         must_stop=lambda: started.number in host.goal(stream).stop_requests,
         on_usage=enforce_budget,
     )
@@ -81,7 +81,9 @@ def _cost_left(host: Host, goal: Goal) -> float | None:
     return min((budget.cost_usd - (usage.cost_usd or 0) for budget, usage in limits if budget.cost_usd), default=None)
 
 
-def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cost_usd_max: float | None) -> Job:
+def _order(
+    layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cost_usd_max: float | None
+) -> AgentOrder:
     folder, workspace = layout.attempt(goal.stream, started.number), Path(goal.workspace)
     if goal.first is None or goal.verdict is None:
         raise AssertionError("an attempt began before the first run")
@@ -96,7 +98,7 @@ def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cos
             signals.mkdir(mode=0o700, parents=True, exist_ok=True)
             writable = (signals,)
         prompt = round_prompt(goal, now, _side_context(goal))
-        if goal.options.sandbox == "goald":
+        if goal.options.sandbox == "goald" or goal.options.queue:
             readonly = readonly_paths(tracker_of(layout, goal), goal.contract, goal.first.tree)
         if goal.source and goal.locked.format == "goal/v1":
             readonly += (Path(goal.source),)
@@ -106,7 +108,7 @@ def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cos
         store = store_of(layout, goal.project)
         prompt = review_prompt(store, goal.contract, goal.first.tree, goal.verdict, started.subjects, claim)
     env = job_env(layout, goal.stream, folder, **variables)
-    order = AgentOrder(
+    return AgentOrder(
         agent=started.agent,
         role=started.role,
         prompt=prompt,
@@ -122,7 +124,6 @@ def _job(layout: Layout, goal: Goal, started: AttemptStarted, now: datetime, cos
         readable=tuple(Path(goal.project, Path(path).expanduser()) for path in goal.contract.verification.read),
         cost_usd_max=cost_usd_max,
     )
-    return agent_job(layout, order)
 
 
 def _side_context(goal: Goal) -> str:
@@ -146,6 +147,7 @@ def _ended(layout: Layout, goal: Goal, started: AttemptStarted, outcome: Outcome
         handoff,
         clip_start(redactor.text(result.final_message.strip()), MESSAGE_CHARS_MAX),
         (*tidy_up(Path(goal.workspace), folder, outcome), *complaints),
+        worker=outcome.worker,
     )
     if started.role == "worker" or result.failure or (outcome.ending, outcome.exit_code) != ("exited", 0):
         return ended

@@ -17,7 +17,7 @@ from goald.proof.store import Store
 from goald.proof.tracker import Tracker
 from goald.settings import settings_path
 
-_SET_FOR_EACH_JOB = ("GOALD_GOAL", "GOALD_ROUND", "GOALD_AGENT", "GOALD_HANDOFF", "GOALD_SIGNAL", "GOALD_ACK")
+SET_FOR_EACH_JOB = ("GOALD_GOAL", "GOALD_ROUND", "GOALD_AGENT", "GOALD_HANDOFF", "GOALD_SIGNAL", "GOALD_ACK")
 
 
 def desk_of(job: Path) -> Path:
@@ -34,8 +34,13 @@ async def serving_desk(host: Host, job: Path, caller: Caller) -> AsyncIterator[N
         yield
 
 
+def require_workspace(workspace: Path) -> None:
+    if not workspace.is_dir():
+        raise Refused("no-workspace", f"The workspace {workspace} is gone.", "Put it back, or cancel.")
+
+
 def job_env(layout: Layout, stream: str, job: Path, **variables: str) -> dict[str, str]:
-    env = {name: value for name, value in layout.env(stream).items() if name not in _SET_FOR_EACH_JOB}
+    env = {name: value for name, value in layout.env(stream).items() if name not in SET_FOR_EACH_JOB}
     path = f"{layout.bin}:{env.get('PATH', os.defpath)}"
     return env | {"PATH": path, "GOALD_SOCKET": str(desk_of(job) / SOCKET_NAME), **variables}
 
@@ -63,7 +68,7 @@ def job_sandbox(
         bwrap=bwrap,
         writable=(desk_of(job), *map(Path, options.writable), *writable),
         readonly=(layout.bin, *readonly),
-        hidden=(layout.home, Path(default_home()), settings_path().parent, *hidden),
+        hidden=(*layout.hidden, Path(default_home()), settings_path().parent, *hidden),
         # So that goalctl finds the job's socket, and starts no daemon, even with its environment cleared.
         mounts=("--symlink", str(desk_of(job) / SOCKET_NAME), str(layout.socket)),
     )
@@ -74,7 +79,9 @@ def store_of(layout: Layout, project: str) -> Store:
 
 
 def tracker_of(layout: Layout, goal: Goal) -> Tracker:
-    return Tracker(store_of(layout, goal.project), Path(goal.workspace), layout.tracker(goal.stream), contract_file_of(goal))
+    return Tracker(
+        store_of(layout, goal.project), Path(goal.workspace), layout.tracker(goal.stream), contract_file_of(goal)
+    )
 
 
 def contract_file_of(goal: Goal) -> str | None:

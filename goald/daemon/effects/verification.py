@@ -1,16 +1,18 @@
-"""Has the host run a goal's checks. A restart simply runs them again."""
+"""Has a goal's checks run: on this machine, where a restart simply runs them again, or on a remote worker."""
 
 import asyncio
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from goald.daemon.commits import Transaction
 from goald.daemon.contract_files import find_divergence
+from goald.daemon.effects.checking import Bench, CheckOrder, examine, site_for
 from goald.daemon.effects.isolation import prepare_workspace
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import contract_file_of, desk_of, job_env, job_sandbox, serving_desk, tracker_of
+from goald.daemon.effects.surroundings import contract_file_of, serving_desk, tracker_of
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.daemon.logs import log
@@ -19,30 +21,44 @@ from goald.domain.evidence import Scope, Verdict
 from goald.domain.goals import amendments, outcomes
 from goald.domain.goals.events import VerificationStarted
 from goald.domain.goals.state import Goal
-from goald.errors import GoaldError, Refused
+from goald.errors import GoaldError
 from goald.execution.jobs import Abandoned, Runner
-from goald.proof.guards import git_guards, git_pointers, restore_git_pointers
-from goald.proof.verify import Site, first_run, verify
+
+
+async def prove(
+    host: Host, order: CheckOrder, report: Callable[[str], None], prepare: Callable[[Bench], None] | None = None
+) -> Verdict:
+    """`prepare` gets the workspace ready, in a thread. Cancelling this ends the checks."""
+    # A folder of its own for each try, since the checks of a killed daemon may still be winding down.
+    folder = host.layout.jobs / order.stream / f"check-{order.number}-{os.getpid()}"
+    bench = Bench(host.layout, host.blobs, folder, Runner(folder), report)
+
+    def check_here() -> Verdict:
+        with site_for(bench, order) as site:
+            return examine(site, order)
+
+    try:
+        async with serving_desk(host, folder, Caller("check", order.stream, order.number)):
+            if prepare:
+                await in_thread(partial(prepare, bench), bench.runner.abandon)
+            if order.options.queue:
+                from goald.remote import seam
+
+                return await seam.run_checks(host, bench, order)
+            return await in_thread(check_here, bench.runner.abandon)
+    finally:
+        await in_thread(bench.runner.close)
 
 
 async def run_verification(host: Host, stream: str, started: VerificationStarted) -> None:
     goal, loop = host.goal(stream).copy(), asyncio.get_running_loop()
-    # A folder of its own for each try, since the checks of a killed daemon may still be winding down.
-    folder = host.layout.jobs / stream / f"check-{started.number}-{os.getpid()}"
-    runner = Runner(folder)
 
     def report(text: str) -> None:
         loop.call_soon_threadsafe(host.show, stream, Activity(text))
 
-    def work() -> tuple[Verdict, amendments.Divergence | None]:
-        try:
-            return _verify(host, goal, started.scope, folder, runner, report), find_divergence(goal, host.blobs)
-        finally:
-            runner.close()
-
     try:
-        async with serving_desk(host, folder, Caller("check", stream, started.number)):
-            verdict, divergence = await in_thread(work, runner.abandon)
+        verdict = await _prove_goal(host, goal, started.number, started.scope, report)
+        divergence = await in_thread(lambda: find_divergence(goal, host.blobs))
     except Exception as error:
         if not isinstance(error, GoaldError | Abandoned):
             log().exception("verification_failed", stream=stream)
@@ -66,41 +82,25 @@ async def run_verification(host: Host, stream: str, started: VerificationStarted
 
 async def rehearse(host: Host, goal: Goal) -> Verdict:
     """The first run of a goal that is not on record."""
-    folder = host.layout.jobs / goal.stream / "check-0"
-    desk_of(folder).mkdir(mode=0o700, parents=True)
-    runner = Runner(folder)
-    return await in_thread(lambda: _verify(host, goal, "first", folder, runner, lambda _: None), runner.abandon)
+    return await _prove_goal(host, goal, 0, "first", lambda _: None)
 
 
-def _verify(
-    host: Host, goal: Goal, scope: Scope, folder: Path, runner: Runner, report: Callable[[str], None]
-) -> Verdict:
-    layout, workspace = host.layout, Path(goal.workspace)
-    if goal.first is None:
-        shutil.rmtree(layout.tracker(goal.stream), ignore_errors=True)
-        prepare_workspace(layout, goal, folder, runner, report)
-    if not workspace.is_dir():
-        raise Refused("no-workspace", f"The workspace {workspace} is gone.", "Put it back, or cancel the goal.")
-    env = job_env(layout, goal.stream, folder, GOALD_GOAL=goal.id)
-    git_writable, git_readonly = git_guards(workspace)
-    readonly = (*git_readonly, Path(goal.project)) if goal.project != goal.workspace else git_readonly
-    (folder / "scratch").mkdir()
-    site = Site(
-        tracker=tracker_of(layout, goal),
-        env=env,
-        sandbox=job_sandbox(layout, goal.options, env, folder, writable=(workspace, *git_writable), readonly=readonly),
-        run=runner.run,
-        blobs=host.blobs,
-        scratch=folder / "scratch",
-        report=report,
+async def _prove_goal(host: Host, goal: Goal, number: int, scope: Scope, report: Callable[[str], None]) -> Verdict:
+    def prepare(bench: Bench) -> None:
+        shutil.rmtree(host.layout.tracker(goal.stream), ignore_errors=True)
+        prepare_workspace(host.layout, goal, bench.folder, bench.runner, report)
+
+    order = CheckOrder(
+        stream=goal.stream,
+        number=number,
+        contract=goal.contract,
+        scope=scope if goal.first else "first",
+        project=Path(goal.project),
+        tracker=tracker_of(host.layout, goal),
+        options=goal.options,
+        variables={"GOALD_GOAL": goal.id},
+        start_tree=goal.first.tree if goal.first else "",
+        first_results=goal.first_results,
         contract_file=contract_file_of(goal),
     )
-    pointers = git_pointers(workspace)
-    try:
-        if scope == "first" or goal.first is None:
-            verdict = first_run(site, goal.contract)
-        else:
-            verdict = verify(site, goal.contract, scope, goal.first.tree, goal.first_results)
-    finally:
-        restore_git_pointers(workspace, pointers)
-    return Redactor(env).record(verdict)
+    return await prove(host, order, report, None if goal.first else prepare)

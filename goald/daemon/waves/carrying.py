@@ -20,14 +20,19 @@ FILE_BYTES_MAX = 64 << 20
 def collect(tracker: Tracker, named: Iterable[str], placed: Mapping[str, str], blobs: Blobs) -> dict[str, str]:
     """The named paths that no snapshot has, where they differ from what was placed. An empty name is a deletion."""
     names, workspace = [path.rstrip("/") for path in named], tracker.workspace
-    ignored = [path.rstrip("/") for path in tracker.outside()]
     found = {path: "" for path in placed if is_within(path, names) and not os.path.lexists(workspace / path)}
-    for path in islice(_files(workspace, [name for name in names if is_within(name, ignored)]), FILES_MAX):
+    for path in ignored_files(tracker, names):
         with contextlib.suppress(OSError, ValueError):
             content = read_untrusted(workspace / path, FILE_BYTES_MAX)
             if hashlib.sha256(content).hexdigest() != placed.get(path):
                 found[path] = blobs.put(content, durable=True)
     return found
+
+
+def ignored_files(tracker: Tracker, named: Iterable[str]) -> list[str]:
+    ignored = [path.rstrip("/") for path in tracker.outside()]
+    names = [name for path in named if is_within(name := path.rstrip("/"), ignored)]
+    return list(islice(_files(tracker.workspace, names), FILES_MAX))
 
 
 def _files(workspace: Path, pending: list[str]) -> Iterator[str]:

@@ -1,0 +1,103 @@
+"""An attempt on a remote worker, as the daemon sees it."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from goald.daemon.effects.agent_jobs import AgentOrder
+from goald.daemon.effects.keeping import Outcome, Oversight, setup_fault
+from goald.daemon.effects.surroundings import desk_of
+from goald.daemon.host import Host
+from goald.daemon.identity import Caller
+from goald.daemon.reconciler import in_thread
+from goald.domain.attempts import Failure
+from goald.errors import GoaldError
+from goald.files import replace_file
+from goald.proof.site import listing
+from goald.proof.tracker import Tracker
+from goald.remote.dispatch import Ended, RemoteJob, order_once, set_by_goald
+from goald.remote.messages import AgentReport, AgentTask, Fault, Order
+from goald.remote.mirror import Mirror
+from goald.remote.server import find_server
+from goald.remote.switchboard import read_signal_files
+from goald.remote.transit import TRANSIT_FAILED
+from goald.text import encodable
+from goald_adapters.seam import Result
+
+
+async def run_attempt(
+    host: Host, caller: Caller, make_order: Callable[[], AgentOrder], tracker: Tracker, oversight: Oversight
+) -> Outcome:
+    layout, stream = host.layout, caller.stream
+    folder = layout.attempt(stream, caller.number)
+    desk_of(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        env = layout.env(stream)
+        server = find_server(env)
+        mirror = await in_thread(lambda: Mirror(tracker, Path(host.world[stream].project), env))
+        order = await order_once(folder, lambda: _order(host, caller, make_order(), mirror, env), mirror)
+        job = RemoteJob(host, caller, folder, order, mirror, server, oversight)
+        ended = await job.run()
+        if not isinstance(ended.report, AgentReport):
+            return _without_report(ended, oversight)
+    except GoaldError as error:
+        return _fault(error)
+    for name, path in (("stdout", folder), ("stderr", folder), ("handoff.json", desk_of(folder))):
+        if name in ended.report.files:
+            replace_file(path / name, ended.report.files[name])
+    outcome = replace(ended.report.outcome, worker=ended.worker)
+    try:
+        await job.take(ended.report.work)
+    except GoaldError as error:
+        return replace(outcome, result=replace(outcome.result, failure=_fault(error).result.failure))
+    job.tidy_up()
+    if not job.progress.clashes:
+        return outcome
+    notice = f"The owner changed {listing(job.progress.clashes)} meanwhile, so the agent's changes "
+    return replace(outcome, notices=(*outcome.notices, f"{notice}there were left out."))
+
+
+def _fault(error: GoaldError) -> Outcome:
+    outcome = setup_fault(error)
+    if error.code != TRANSIT_FAILED:
+        return outcome
+    return replace(outcome, result=replace(outcome.result, failure=Failure("outage", f"{error.message} {error.hint}")))
+
+
+def _without_report(ended: Ended, oversight: Oversight) -> Outcome:
+    if isinstance(ended.report, Fault):
+        return replace(_fault(ended.report.error(ended.worker)), worker=ended.worker)
+    if oversight.must_stop() and ended.worker is None:
+        return Outcome("lost", notices=("No worker had taken it.",))
+    notice = f"The worker {ended.worker} stopped answering." if ended.worker else "Temporal no longer has it."
+    return Outcome("lost", result=Result(final_message="", usage=ended.usage), worker=ended.worker, notices=(notice,))
+
+
+def _order(host: Host, caller: Caller, order: AgentOrder, mirror: Mirror, submitters: Mapping[str, str]) -> Order:
+    signals = Path(order.env["GOALD_SIGNAL"]).parent if "GOALD_SIGNAL" in order.env else None
+    task = AgentTask(
+        agent=order.agent,
+        role=order.role,
+        prompt=encodable(order.prompt),
+        desk=str(desk_of(order.folder)),
+        signals=str(signals) if signals else None,
+        signal_files=read_signal_files(signals) if signals else {},
+        writable=tuple(map(os.fsencode, order.writable)),
+        readonly=tuple(map(os.fsencode, order.readonly)),
+        readable=tuple(map(os.fsencode, order.readable)),
+        cost_usd_max=order.cost_usd_max,
+        resident=order.resident,
+    )
+    (order.folder / "stdin").write_text(task.prompt, "utf-8")
+    return Order(
+        stream=caller.stream,
+        number=caller.number,
+        project=str(order.project),
+        workspace=str(order.workspace),
+        hidden=tuple(map(os.fsencode, (*host.layout.hidden, *order.hidden))),
+        options=order.options,
+        variables=set_by_goald(order.env, submitters),
+        shipment=mirror.send(caller.stream, order.folder.name, order.role, order.carried),
+        task=task,
+    )

@@ -1,0 +1,131 @@
+"""Makes snapshots mean the same on every machine."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
+
+from goald.daemon.waves.carrying import ignored_files
+from goald.proof import ignore
+from goald.proof.git import Git, join_paths
+from goald.proof.layout import folders_above
+from goald.proof.site import is_within
+from goald.proof.store import EMPTY_TREE, Entry
+from goald.proof.tracker import Tracker, _stamp
+from goald.remote.messages import Shipment
+
+_DECLARES_DEPENDENCIES = re.compile(
+    r"(^|/)(.*requirements.*\.(txt|in)|constraints.*\.txt|pyproject\.toml|setup\.(py|cfg)|Pipfile|environment\.ya?ml"
+    r"|package\.json|.*[.-]lock(\.json|\.yaml|b)?|go\.(mod|sum)|Cargo\.toml|Gemfile|composer\.json|pom\.xml"
+    r"|build\.gradle(\.kts)?|.*\.csproj|mix\.exs)$"
+)
+
+
+class SharedTracker(Tracker):
+    """A tracker whose start and rules can be handed to another, or taken from one."""
+
+    @classmethod
+    def of(cls, tracker: Tracker) -> Self:
+        return cls(tracker.store, tracker.workspace, tracker.folder, tracker._contract_file)
+
+    @property
+    def contract_file(self) -> str | None:
+        return self._contract_file
+
+    @property
+    def ignore_rules(self) -> bytes:
+        return self._rules.read_bytes()
+
+    @property
+    def start(self) -> str:
+        with self._locked() as state:
+            return state.start
+
+    def give_first_products(self) -> tuple[bytes, ...]:
+        return tuple(map(os.fsencode, self.first_products()))
+
+    def take_first_products(self, paths: tuple[bytes, ...]) -> None:
+        with self._locked() as state:
+            state.first_products = list(map(os.fsdecode, paths))
+
+    def remove(self, path: str) -> None:
+        (self.workspace / path).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            for folder in folders_above(path):
+                (self.workspace / folder).rmdir()
+
+    def write(self, entries: Mapping[str, Entry]) -> None:
+        """Through git, which refuses a path that leads out of the workspace or into a git folder."""
+        if entries:
+            with self._scratch_index() as git:
+                listed = (f"{entry.mode:o} {entry.blob}\t{path}" for path, entry in entries.items())
+                git("update-index", "-z", "--index-info", stdin=join_paths(listed))
+                git("checkout-index", "--all", "--force")
+
+    def carried(self, paths: Sequence[str]) -> str:
+        """A tree of the files among these that snapshots leave out."""
+        if not (files := ignored_files(self, paths) if paths else ()):
+            return EMPTY_TREE
+        with self._scratch_index() as git:
+            git("update-index", "-z", "--add", "--remove", "--stdin", stdin=join_paths(files))
+            return git("write-tree").decode().strip()
+
+    def take_carried(self, paths: Sequence[str], tree: str) -> None:
+        names = [path.rstrip("/") for path in paths]
+        changes = [change for change in self.store.changes(self.carried(paths), tree) if is_within(change.path, names)]
+        for change in changes:
+            if change.after is None:
+                self.remove(change.path)
+        self.write({change.path: change.after for change in changes if change.after})
+
+    @contextlib.contextmanager
+    def _scratch_index(self) -> Iterator[Git]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            yield self.store.git(self.workspace, GIT_INDEX_FILE=f"{folder}/index")
+
+    def set_up_if_due(self, tree: str, set_up: Callable[[], None]) -> bool:
+        """Ignored files do not travel, so dependencies are installed again wherever their declarations changed."""
+        stamp = self.folder / "set-up-for"
+        earlier = stamp.read_text() if stamp.exists() else None
+        if earlier and not any(_DECLARES_DEPENDENCIES.search(c.path) for c in self.store.changes(earlier, tree)):
+            return False
+        stamp.unlink(missing_ok=True)
+        set_up()
+        stamp.write_text(tree)
+        return True
+
+
+class ReplicaTracker(SharedTracker):
+    """For a worker's copy of a workspace, which holds nothing of anyone's that could be lost."""
+
+    def adopt(self, shipment: Shipment) -> None:
+        """Fills an empty workspace with the start tree."""
+        with self._locked() as state:
+            self._rules.write_bytes(shipment.ignore_rules)
+            self.git("read-tree", "--reset", "-u", shipment.start)
+            state.start = state.tree = shipment.start
+        self.take_first_products(shipment.first_products)
+
+    def leave_out_set_up(self, shipment: Shipment) -> None:
+        """What the set-up has added stays on this machine, unless someone then writes to it."""
+        ignore.freeze(self.git, self.workspace, self._rules)  # A new virtual environment ignores itself.
+        self._rules.write_bytes(self.ignore_rules + b"\n" + shipment.ignore_rules)
+        with self._locked() as state:
+            added = (path for path, known in self._dirty(state).items() if not known)
+            state.by_products |= {path: _stamp(self.workspace / path) for path in added}
+
+    def begin(self) -> str:
+        """Under the daemon's rules: fresh ones could leave out a file of the owner's, as if it had been deleted."""
+        tree = self.snapshot()
+        with self._locked() as state:
+            state.start = tree
+        return tree
+
+    def check_out(self, tree: str) -> None:
+        if self.snapshot() != tree:
+            with self._locked() as state:
+                (self.folder / "updating").touch()
+                self.git("read-tree", "--reset", "-u", tree)
+                state.tree = tree
