@@ -30,7 +30,9 @@ def add_validate_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_import_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a goal-lock sheet, a goal-on brief, a prd.json or a goal/v1 file")
+    formats = "a goal-lock sheet, a goal-on brief, a prd.json, a goal/v1 file or a .goalkeeper folder"
+    parser.add_argument("file", metavar="FILE", help=formats)
+    parser.add_argument("--into", metavar="ID", help="for Goalkeeper: add its notes to this goal, and write no file")
     _add_output_arguments(parser)
 
 
@@ -99,14 +101,26 @@ def _summary(loaded: Loaded) -> dict[str, Any]:
 
 
 def import_(args: argparse.Namespace) -> int:
-    loaded = load(_find(args.file), _repository())
-    contract = require(loaded)
+    from goald.cli.sessions import import_notes
+    from goald.contracts.goalkeeper import Session, find_session, read_session
+
+    loaded: Loaded | Session
+    if folder := find_session(Path(args.file)):
+        loaded = read_session(folder, _repository())
+        if args.into:
+            return import_notes(args, loaded)
+        contract, source_format = loaded.contract, "goalkeeper"
+    elif args.into:
+        raise Invalid("usage", "--into takes only a .goalkeeper folder.", "To change a contract, use goalctl amend.")
+    else:
+        loaded = load(_find(args.file), _repository())
+        contract, source_format = require(loaded), loaded.format
     goal_id = _goal_id(args, contract.id)
     target = _target(args, goal_id)
     if not args.json:
         _tell(loaded.problems, loaded.uncheckable, len(loaded.uncheckable))
     text = to_yaml(msgspec.structs.replace(contract, id=goal_id))
-    details = {"format": loaded.format, "problems": loaded.problems, "uncheckable": loaded.uncheckable}
+    details = {"format": source_format, "problems": loaded.problems, "uncheckable": loaded.uncheckable}
     return _write(args, target, text, details)
 
 

@@ -1,9 +1,16 @@
-"""`attach` and `checkpoint`."""
+"""`attach`, `checkpoint` and `import --into`."""
+
+from __future__ import annotations
 
 import argparse
 
-from goald.cli.output import print_json, show
+from goald.cli.output import print_json, say, show
 from goald.client import Client
+from goald.text import count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from goald.contracts.goalkeeper import Session
 
 
 def add_attach_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,4 +34,20 @@ def add_checkpoint_arguments(parser: argparse.ArgumentParser) -> None:
 def checkpoint(args: argparse.Namespace) -> int:
     reply = Client().call("checkpoint", goal=args.goal, context=args.context)
     print_json(reply) if args.json else show(reply["text"].removesuffix("\n"))
+    return 0
+
+
+def import_notes(args: argparse.Namespace, session: Session) -> int:
+    import hashlib
+
+    client = Client()
+    goal = client.status(args.into)
+    for note in session.notes:
+        # Under a key of its own, so that an import that is run again adds only what is new.
+        key = hashlib.sha256(f"{goal['stream']} {note.type} {note.text}".encode()).hexdigest()
+        client.call("note", goal=goal["stream"], key=key, **note._asdict())
+    for problem in session.problems:
+        say(str(problem))
+    told = f"{goal['id']} now has the session's {count(len(session.notes), 'note')}."
+    print_json({"goal": goal["id"], "notes": len(session.notes)}) if args.json else show(told)
     return 0

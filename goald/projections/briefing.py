@@ -101,7 +101,8 @@ def checkpoint(goal: Goal) -> Checkpoint:
         rest.append(_section(title, text, int(room * share)))
         room -= _size(rest[-1])
     notes = _section("Notes", remembered(goal, room - 20), room)
-    return Checkpoint("".join((head, outcome, constraints, *rest, notes)), left_out)
+    background = _section("Background", goal.contract.background, room - _size(notes))
+    return Checkpoint("".join((head, outcome, constraints, *rest, notes, background)), left_out)
 
 
 def context_pack(goal: Goal) -> str:

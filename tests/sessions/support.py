@@ -2,9 +2,12 @@
 
 import json
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
+
+from goald.home import SOCKET_NAME, SocketAddress
 
 CHECK = "grep -q fixed value.txt || { echo the value is still $(cat value.txt); exit 1; }"
 DRAFT = "goalctl start 'fix it' --id g --until 'grep -q fixed value.txt' --no-review --json"
@@ -62,6 +65,19 @@ def context(answer):
 def status(host, goal="g"):
     with host.client() as client:
         return client.call("status", goal=goal, cwd=str(host.project))
+
+
+def add_notes(host, notes, goal="g"):
+    """Many at a time, so that they share their writes to disk."""
+    with socket.socket(socket.AF_UNIX) as connection, SocketAddress(str(host.home / SOCKET_NAME)) as address:
+        connection.connect(address)
+        answers = connection.makefile("rb")
+        for first in range(0, len(notes), 100):
+            params = [{"goal": goal, "type": kind, "text": text} for kind, text in notes[first : first + 100]]
+            connection.sendall(
+                "".join(json.dumps({"id": 1, "method": "note", "params": p}) + "\n" for p in params).encode()
+            )
+            assert all("result" in json.loads(answers.readline()) for _ in params)
 
 
 def reply_in(text):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _BLANK = r"(?:[\s\ufeff]|//[^\n]*|/\*.*?\*/)*+"
-_TOKEN = re.compile(_BLANK + r'("(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[\w.+-]+|\Z)', re.DOTALL)
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_TOKEN = re.compile(_BLANK + "(" + _STRING + r"|[{}\[\]:,]|[\w.+-]+|\Z)", re.DOTALL)
 _CLOSERS = {"{": "}", "[": "]"}
 
 
@@ -51,7 +52,9 @@ def _value(text: str, position: int) -> Node:
         child = _value(text, position)
         if opening[1] == "{":
             name, child = child, _value(text, _token(text, child.end, ":").end())
-            child.key, child.start = str(name.value), name.start
+            if not isinstance(name.value, str):
+                raise json.JSONDecodeError("Expecting a key in double quotes", text, name.start)
+            child.key, child.start = name.value, name.start
         children.append(child)
         position = child.end
     value = {child.key: child.value for child in children} if opening[1] == "{" else [c.value for c in children]
@@ -78,9 +81,10 @@ def with_child(text: str, parent: Node, key: str | None, value: object) -> str:
 def without_child(text: str, parent: Node, child: Node) -> str:
     """The reverse of `with_child`."""
     before, after = text[: child.start].rstrip(), text[child.end if child.comma is None else child.comma + 1 :]
-    if "//" in before.rpartition("\n")[2] and not after.lstrip(" \t").startswith(("\n", "\r")):
+    follows_comment = "//" in re.sub(_STRING, "", before.rpartition("\n")[2])
+    if follows_comment and not after.lstrip(" \t").startswith(("\n", "\r")):
         before = text[: child.start]  # Or a comment could swallow what follows.
-    if len(parent.children) == 1 and before.endswith(("{", "[")) and "//" not in before.rpartition("\n")[2]:
+    if len(parent.children) == 1 and before.endswith(("{", "[")) and not follows_comment:
         after = after.lstrip()
     elif child.comma is None and len(parent.children) > 1 and (comma := parent.children[-2].comma):
         before = before[:comma] + before[comma + 1 :]
