@@ -40,11 +40,11 @@ def did_you_mean(typed: str, known: list[str]) -> str:
 
 
 _TONES = {
-    **dict.fromkeys(("pass", "done", "WORKING"), "good"),
-    **dict.fromkeys(("fail", "failed", "refused", "BROKEN"), "bad"),
+    **dict.fromkeys(("pass", "done", "passed", "met", "accepted", "WORKING"), "good"),
+    **dict.fromkeys(("fail", "failed", "refused", "unmet", "conflict", "blocked", "BROKEN"), "bad"),
     **dict.fromkeys(("stale", "paused", "needs-decision", "draft", "PARTIAL", "BLOCKED", "FLAKY"), "warn"),
-    **dict.fromkeys(("running", "verifying", "waiting"), "live"),
-    **dict.fromkeys(("unknown", "queued", "cancelled", "superseded"), "dim"),
+    **dict.fromkeys(("running", "verifying", "waiting", "working"), "live"),
+    **dict.fromkeys(("unknown", "queued", "pending", "due", "cancelled", "superseded"), "dim"),
 }
 
 

@@ -9,10 +9,11 @@ from goald.cli import parsing
 from goald.cli.following import conclude, follow
 from goald.cli.output import print_json, say, show, styled
 from goald.cli.starting import add_agent_options, add_hand_off_arguments, add_proof_arguments, additions_of, wishes_of
-from goald.cli.status_text import local_time, show_table
+from goald.cli.status_text import show_table
 from goald.client import Client
 from goald.errors import Invalid
 from goald.text import one_line
+from goald.units import local_time
 
 _EXAMPLES = """\
 examples:

@@ -8,12 +8,13 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from goald.cli.event_text import describe
+from goald.cli.event_text import describe, subject_of
 from goald.cli.output import indented, is_terminal, print_json, say, styled
-from goald.cli.status_text import local_time, show_status, spend_text
+from goald.cli.status_text import show_status, spend_text
 from goald.client import Client
 from goald.errors import Invalid, Refused
 from goald.text import encodable, one_line
+from goald.units import local_time
 
 _TOLD = ("attempt.", "contract.", "budget.warned", "owner.steered", "plan.step", "decision.closed", "wave.")
 
@@ -65,7 +66,7 @@ class _LiveLine:
 
 
 def _tell(event: Mapping[str, Any], view: Mapping[str, Any]) -> None:
-    subject = "" if event["stream"] == view["stream"] else f"{event['stream'].partition('.')[0]}: "
+    subject = "" if event["stream"] == view["stream"] else f"{subject_of(event)}: "
     lead = styled(f"{local_time(event['at'], '%H:%M:%S')} {subject}", "dim")
     kind = event["type"]
     if kind == "verification.finished" and not subject and not event["verdict"].get("void"):

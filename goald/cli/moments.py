@@ -10,6 +10,16 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p")
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
+def past_moment(text: str) -> int | datetime:
+    """An event's number, or a time."""
+    number = text.strip().removeprefix("#").replace(",", "")
+    return int(number) if number.isascii() and number.isdigit() and len(number) < 19 else past_time(text)
+
+
+def moment_params(moment: int | datetime) -> dict[str, int | str]:
+    return {"seq": moment} if isinstance(moment, int) else {"time": moment.isoformat()}
+
+
 def past_time(text: str) -> datetime:
     """`2h` and `2h ago` count back from now, `07:00` is the last such time, and a date with a time is itself."""
     typed, now = text.strip().lower(), datetime.now()

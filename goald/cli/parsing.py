@@ -40,6 +40,19 @@ class Parser(argparse.ArgumentParser):
             parser.error(f"unrecognized arguments: {' '.join(unknown)}", guess if unknown[0].startswith("-") else "")
         return args
 
+    def format_help(self) -> str:
+        from goald.cli.examples import EXAMPLES
+
+        examples = "".join(f"  goalctl {line}\n" for line in EXAMPLES.get(self.prog.partition(" ")[2], ()))
+        return super().format_help() + (f"\nexamples:\n{examples}" if examples else "")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        """argparse's own error for a wrong choice has no place for a guess."""
+        if action.choices is not None and value not in action.choices:
+            known = [str(choice) for choice in action.choices]
+            what = action.option_strings[-1] if action.option_strings else action.metavar or action.dest
+            self.error(f"{what} cannot be {value!r}; choose from {', '.join(known)}", did_you_mean(str(value), known))
+
     def error(self, message: str, guess: str = "") -> NoReturn:
         raise Invalid("usage", message, f"{guess}See {self.prog} --help")
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from goald.cli.output import indented, show, styled
 from goald.text import count, one_line
-from goald.units import format_duration, format_spend
-from goald.units import local_time as local_time
+from goald.units import format_duration, format_spend, local_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +40,11 @@ def show_table(views: Sequence[View], last_column: str = "") -> None:
     for view, row in zip(views, rows, strict=True):
         name, status, progress, spend = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         show(
-            name, styled(status, view["status"]), progress, spend, styled(one_line(view.get(last_column) or ""), "dim")
+            name,
+            styled(status, view["status"]),
+            progress,
+            spend,
+            styled(one_line(view.get(last_column) or "", 100 if last_column != "title" else 40), "dim"),
         )
 
 
@@ -55,7 +58,8 @@ def show_status(view: View) -> None:
     if view["detail"]:
         field("why", view["detail"])
     if view.get("until"):
-        field("until", f"{local_time(view['until'])}, in {format_duration(seconds_until(view['until']))}")
+        left_s = seconds_until(view["until"])
+        field("until", local_time(view["until"]) + (f", in {format_duration(left_s)}" if left_s > 0 else ""))
     if view.get("activity"):
         field("now", one_line(view["activity"]))
     field("spent", spend_text(view))
@@ -77,7 +81,7 @@ def _show_goal(view: View) -> None:
     if view["status"] != "done":
         field("limits", limits_text(view["budget"]))
     for position, criterion in enumerate(sorted(view["criteria"], key=lambda each: each["status"] == "pass")):
-        _show_criterion("" if position else "criteria", criterion)
+        show_criterion("" if position else "criteria", criterion)
     if view["plan"]:
         field("plan", f"{sum(step['done'] for step in view['plan'])} of {count(len(view['plan']), 'step')} done")
     for finding in view["findings"]:
@@ -98,7 +102,7 @@ def _show_goal(view: View) -> None:
             field(label, view[key])
 
 
-def _show_criterion(label: str, criterion: View) -> None:
+def show_criterion(label: str, criterion: View) -> None:
     remarks = [criterion["tests"]] if criterion["tests"] else []
     if criterion["first"] not in ("unknown", criterion["status"]):
         remarks.append(f"first run: {criterion['first']}")

@@ -3,15 +3,15 @@
 import asyncio
 import heapq
 import itertools
-from collections.abc import AsyncIterator, Iterable
-from datetime import datetime
-from typing import Annotated
+from collections.abc import AsyncIterator, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from goald.daemon.host import Host
 from goald.daemon.methods.queries import FINISHED_SHOWN, StatusParams
-from goald.daemon.methods.registry import Call, method
+from goald.daemon.methods.registry import Call, Params, method
 from goald.domain.base import Event, Subject, World
 from goald.errors import Invalid
 from goald.projections.report.history import empty_world
@@ -19,7 +19,9 @@ from goald.projections.subjects import summary_of, view_of
 
 EVENTS_PER_TURN = 250
 SUBJECTS_PER_TURN = 20
-SUBJECTS_SEARCHED_MAX = 100_000
+SUBJECTS_SEARCHED_FIRST, SUBJECTS_SEARCHED_MAX = 500, 100_000
+NAMES_MAX = 200
+CURSOR_SLACK_BYTES = 16 << 10
 
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -41,10 +43,17 @@ async def events_of(host: Host, streams: Iterable[str]) -> AsyncIterator[list[Ev
 
 
 async def last_changed(host: Host, project: str | None, limit: int = SUBJECTS_SEARCHED_MAX) -> AsyncIterator[Subject]:
-    for position, stream in enumerate(host.journal.last_changed(project, limit), 1):
-        yield host.world[stream]
-        if position % SUBJECTS_PER_TURN == 0:
-            await asyncio.sleep(0)
+    """It looks further back only for a caller that goes on reading."""
+    seen: set[str] = set()
+    for reach in (min(SUBJECTS_SEARCHED_FIRST, limit), limit):
+        streams = host.journal.last_changed(project, reach)
+        for stream in (stream for stream in streams if stream not in seen):
+            seen.add(stream)
+            yield host.world[stream]
+            if len(seen) % SUBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        if len(streams) < reach or reach == limit:
+            return
 
 
 async def _replay(host: Host, streams: list[str], params: PastParams, world: World) -> None:
@@ -56,6 +65,32 @@ async def _replay(host: Host, streams: list[str], params: PastParams, world: Wor
                 if world.subjects.keys() >= set(itertools.chain(*parts)):
                     return
             world.evolve(event)
+
+
+@method("events.cursor")
+async def find_cursor(call: Call, params: PastParams) -> object:
+    """A cursor for `events` from shortly before this event or time, found by bisection."""
+    log = call.host.journal.log
+    low, high = 0, log.end
+    while high - low > CURSOR_SLACK_BYTES:
+        middle = (low + high) // 2
+        start = middle + len(log.lines_from(middle, 1)[0])  # Past the rest of the line that the middle is in.
+        event = next(log.lines_at([start]))[1] if start < high else None
+        if event is None or params.is_after(event.seq + 1, event.at + timedelta(microseconds=1)):
+            high = middle
+        else:
+            low = start
+    return {"cursor": low, "seq": call.host.journal.seq}
+
+
+@method("names")
+async def names(call: Call, params: Params) -> object:
+    """For a shell's completion: the project's ids, each with its status."""
+    host, project = call.host, call.project
+    subjects = [subject async for subject in last_changed(host, project, NAMES_MAX)]
+    subjects += [subject for subject in host.world.unfinished(Subject) if project in (None, subject.project)]
+    oldest_first = sorted(subjects, key=lambda subject: subject.first_seq)
+    return {each.id: {"kind": each.kind, "status": getattr(each, "status", "")} for each in oldest_first}
 
 
 @method("status.past")
@@ -70,7 +105,23 @@ async def past_status(call: Call, params: PastParams) -> object:
         return {"project": project, "goals": await _past_overview(host, project, params), **asked}
     subject, world = await _as_named_then(call, params), empty_world()
     await _replay(host, subject.streams, params, world)
-    return {**view_of(world[subject.stream], world), "next": [], **asked}
+    return _stopped_at(view_of(world[subject.stream], world), _latest(world, params)) | asked
+
+
+def _latest(world: World, params: PastParams) -> datetime:
+    return (
+        min(params.time, datetime.now(UTC))
+        if params.time
+        else max(subject.updated_at for subject in world.subjects.values())
+    )
+
+
+def _stopped_at(view: Mapping[str, Any], time: datetime) -> dict[str, Any]:
+    """Its clock stands still, and it suggests no command."""
+    since = view["working_since"]
+    running_s = max((time - datetime.fromisoformat(since)).total_seconds(), 0) if since else 0
+    parts = {"goals": [_stopped_at(goal, time) for goal in view["goals"]]} if "goals" in view else {}
+    return {**view, **parts, "wall_s": round(view["wall_s"] + running_s, 3), "working_since": None, "next": []}
 
 
 async def _as_named_then(call: Call, params: PastParams) -> Subject:
@@ -110,4 +161,5 @@ async def _past_overview(host: Host, project: str | None, params: PastParams) ->
     then = sorted((world[subject.stream] for subject in existed), key=lambda subject: subject.first_seq)
     long_ago = {subject.stream for subject in [subject for subject in then if subject.finished][:-FINISHED_SHOWN]}
     summaries = (summary_of(subject, world) for subject in then if subject.stream not in long_ago)
-    return [{**summary, "next": []} for summary in summaries if summary]
+    time = _latest(world, params) if then else host.now()
+    return [_stopped_at(summary, time) for summary in summaries if summary]

@@ -6,21 +6,25 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from goald.daemon.effects.surroundings import store_of
 from goald.daemon.host import Host
 from goald.daemon.methods.history import Moment, events_of, last_changed
 from goald.daemon.methods.queries import current_tree
 from goald.daemon.methods.registry import Call, Target, method
+from goald.daemon.waves.workspaces import workspace_of
 from goald.domain.base import Subject
 from goald.domain.batches.state import Batch
-from goald.domain.goals.state import Goal, decision_id
+from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL
 from goald.domain.schedules import Schedule
+from goald.domain.waves.state import Wave
 from goald.errors import GoaldError, Invalid
 from goald.projections.report.changes import changes_between
-from goald.projections.report.history import History
-from goald.projections.report.model import Report, goal_report, group_report
+from goald.projections.report.goal_history import GoalHistory
+from goald.projections.report.model import Report, goal_report, group_report, wave_report
+from goald.projections.report.wave_history import WaveHistory
 from goald.projections.subjects import summary_of, view_of
+from goald.proof.store import Store
+from goald.repos import find_repository
 from goald.text import clip
 
 NIGHT = timedelta(hours=24)
@@ -69,7 +73,7 @@ async def _morning(host: Host, project: str | None, params: ReportParams) -> Rep
     subjects = {s.stream: s for s in host.world.unfinished(Subject) if project in (None, s.project)}
     since: datetime | None = params.since
     async for subject in last_changed(host, project):
-        if subject.finished:
+        if subject.finished and isinstance(subject, Goal | Wave | Batch | Schedule):
             since = since or subject.updated_at - NIGHT
             if subject.updated_at < since:
                 break
@@ -84,50 +88,59 @@ async def _morning(host: Host, project: str | None, params: ReportParams) -> Rep
         "batches": [summary_of(each, host.world) for each in ordered if isinstance(each, Batch)],
         "missed_schedules": [{"id": name, "problem": last.problem} for name, last in fired if last and last.problem],
     }
-    streams = [subject.stream for subject in ordered if not isinstance(subject, Batch | Schedule)]
+    streams = [subject.stream for subject in ordered if isinstance(subject, Goal | Wave)]
     return group_report(head, await _reports(host, streams, params))
 
 
 async def report_of(host: Host, subject: Subject, detail: Detail) -> Report:
-    if isinstance(subject, Goal):
-        return await _goal_report(host, subject.copy(), detail)
-    raise Invalid("wrong-kind", f"{subject.id} is a {subject.kind}, which has no report.", "See goalctl batch list")
-
-
-async def _goal_report(host: Host, goal: Goal, detail: Detail) -> Report:
-    history = History()
-    async for events in events_of(host, [goal.stream]):
+    if not isinstance(subject, Goal | Wave):
+        raise Invalid("wrong-kind", f"{subject.id} is a {subject.kind}, which has no report.", "See goalctl batch list")
+    subject, history = subject.copy(), GoalHistory() if isinstance(subject, Goal) else WaveHistory()
+    async for events in events_of(host, [subject.stream]):
         for event in events:
             history.take(event)
-    tree_now = None if goal.attempt or goal.verification else await work_tree(host, goal)
-    report = goal_report(goal, history, host.now(), tree_now)
-    attachments = {decision_id(decision): decision.attachment for decision in goal.decisions.values()}
+    tree_now = None
+    if isinstance(subject, Goal):
+        tree_now = None if subject.attempt or subject.verification else await work_tree(host, subject)
+        report = goal_report(subject, history, host.now(), tree_now)
+    else:
+        report = wave_report(subject, history, host.now(), str(workspace_of(host.layout, subject)))
     for decision in report["decisions"]:
-        decision["diff"] = _blob_text(host, attachments[decision["id"]])
-    if detail.holdouts and goal.verdict:
-        failed = (finding for finding in goal.verdict.findings if finding.kind == "holdout")
+        decision["diff"] = _blob_text(host, subject.decisions[decision["id"]].attachment)
+    if detail.holdouts and subject.verdict:
+        failed = (finding for finding in subject.verdict.findings if finding.kind == "holdout")
         report["holdout_output"] = "\n".join(_blob_text(host, finding.private) or "" for finding in failed)
-    published = goal.published.tree if goal.published else None
-    tree = tree_now or (published if goal.status in FINAL else None) or goal.tree
-    if goal.first and tree and (detail.files or tree != published):
-        report |= await changes_of(host, goal.project, goal.first.tree, tree, detail.patch_bytes_max)
+    if detail.files or not (subject.finished and report["diffstat"]):
+        report |= await changes_of(host, subject, tree_now, detail.patch_bytes_max)
     return report
 
 
-async def work_tree(host: Host, goal: Goal) -> str | None:
-    """The files as they are now, where they may still change."""
-    if goal.status not in FINAL and goal.first and host.layout.has_env(goal.stream):
+async def work_tree(host: Host, subject: Subject) -> str | None:
+    """A goal's files as they are now, where they may still change."""
+    if isinstance(subject, Goal) and subject.status not in FINAL and subject.first:
         with contextlib.suppress(GoaldError, OSError):
-            return await current_tree(host, goal)
+            return await current_tree(host, subject) if host.layout.has_env(subject.stream) else None
     return None
 
 
-async def changes_of(host: Host, project: str, before: str, after: str, patch_bytes_max: int) -> Report:
+async def changes_of(host: Host, subject: Goal | Wave, tree_now: str | None, patch_bytes_max: int) -> Report:
+    """A goal's trees are in goald's store, and a wave's merged commits in the owner's repository."""
+    if isinstance(subject, Goal):
+        published = subject.published.tree if subject.published and subject.status in FINAL else None
+        before, after = subject.first.tree if subject.first else None, tree_now or published or subject.tree
+        git_dir = host.layout.store(subject.project)
+    else:
+        repository = find_repository(subject.project)
+        before, after = subject.base, subject.head
+        git_dir = Path(repository.common_git_dir if repository else subject.project)
+    if before is None or after is None:
+        return {}
     if before == after:
         return {"diffstat": {"files": 0, "added": 0, "removed": 0}}
+    if not (git_dir / "HEAD").exists():
+        return {"diff_problem": "The diff cannot be shown: the repository that held it is gone."}
     try:
-        store = store_of(host.layout, project)
-        return dict(await asyncio.to_thread(changes_between, store, before, after, patch_bytes_max))
+        return dict(await asyncio.to_thread(changes_between, Store(git_dir), before, after, patch_bytes_max))
     except (GoaldError, OSError) as error:
         return {"diff_problem": f"The diff cannot be shown: {error}"}
 

@@ -1,7 +1,8 @@
-"""A goal's report as blocks. The order is fixed: what needs you, what failed, and only then what was proved."""
+"""The report of a goal or a wave as blocks: what needs you, what failed, and only then what was proved."""
 
 from itertools import groupby
 
+from goald.projections.report import wave_page
 from goald.projections.report.blocks import (
     Block,
     Card,
@@ -47,7 +48,7 @@ def size_line(report: Data) -> str:
 def standing(report: Data) -> list[str | Toned]:
     reason = f" ({report['reason']})" if report["reason"] else ""
     so_far = "" if report["at_rest"] or report["result"] == "BLOCKED" else " so far"
-    return [toned(report["result"]), dim(f"{so_far}  {report['status']}{reason}")]
+    return [toned(report["result"]), dim(so_far), dim(f"  {report['status']}{reason}")]
 
 
 def facts(report: Data) -> list[tuple[str, Line]]:
@@ -65,7 +66,7 @@ def needs_you(report: Data) -> list[Block]:
     blocks: list[Block] = []
     for decision in report["decisions"]:
         commands = [(f"goalctl decide {decision['id']} {choice}", does) for choice, does in decision["choices"].items()]
-        if decision["kind"] == "budget":
+        if decision["kind"] == "budget" and report["next"]:
             commands.insert(0, (report["next"][0], "add to the budget, and go on"))
         body: list[Block] = [Quoted(decision["text"])]
         body += [Patch(decision["diff"])] if decision.get("diff") else []
@@ -84,6 +85,11 @@ def what_failed(report: Data) -> list[Block]:
     for finding in report["findings"]:
         if finding["effect"] == "refuse":
             blocks.append(Card([toned("refused"), f": {finding['kind']}"], [Quoted(finding["message"])], "bad"))
+    wrong = (obstacle for obstacle in report.get("obstacles", ()) if not obstacle["pending"])
+    for obstacle in wrong if report["status"] != "done" else ():
+        head: Line = [Toned("in the way", "bad"), f": {obstacle['condition']}"]
+        remedy = [Commands([(obstacle["command"], f"for {obstacle['who']}")])] if report["next"] else []
+        blocks.append(Card(head, [Quoted(obstacle["text"]), *remedy], "bad"))
     if output := report.get("holdout_output"):
         blocks.append(Card("The hold-out that failed. Keep this from the agent.", [Quoted(output)], "bad"))
     unverified = [criterion for criterion in report["criteria"] if not criterion["verified"]]
@@ -173,7 +179,8 @@ def rounds(report: Data) -> list[Block]:
         account += [Toned(f" Refused: {', '.join(row['refused_over'])}.", "bad")] if row["refused_over"] else []
         account += [dim(f" Not charged: {', '.join(row['uncharged'])}.")] if row["uncharged"] else []
         rows.append([row["label"], green, spent, account if any(account) else ""])
-    return [RoundChart(report["history"]), *table(("when", "green", "spent", "the agent's word"), rows)] if rows else []
+    chart = [RoundChart(report["history"])] if report["criteria"] and rows else []
+    return [*chart, *table(("when", "green", "spent", "the agent's word"), rows)]
 
 
 def every_run(report: Data) -> list[Block]:
@@ -228,7 +235,8 @@ def diff(report: Data) -> list[Block]:
         blocks.append(Paragraph([dim(f"And {count(more, 'more file')}.")]))
     blocks += [Patch(report["patch"])] if report["patch"] else []
     if report["patch_is_cut"]:
-        blocks.append(Paragraph(["The diff is cut short here. All of it: ", code(f"goalctl diff {report['id']}")]))
+        whole = f"git diff {report['base']} {report['commit']}" if "base" in report else f"goalctl diff {report['id']}"
+        blocks.append(Paragraph(["The diff is cut short here. All of it: ", code(whole)]))
     return blocks
 
 
@@ -245,12 +253,16 @@ def not_checked(report: Data) -> list[str]:
 
 def goal_sections(report: Data, now: str, level: int = 2) -> list[Block]:
     proved = what_was_proved(report)
-    timeline = [Timeline(report["timeline"], now)] if report["rounds"] else []
+    has_worked = any(span["kind"] != "check" for span in report["timeline"])
+    timeline = [Timeline(report["timeline"], now)] if has_worked else []
+    is_wave = report["kind"] == "wave"
     return [
         *section("Needs you", needs_you(report), level),
         *section("Failed or unverified", what_failed(report), level),
         *section("First run and last", first_and_last(report), level),
         *section("Rounds", [*rounds(report), *timeline, *every_run(report)], level),
+        *section("Agents", wave_page.agents(report) if is_wave else [], level),
+        *section("Closure", wave_page.closure(report) if is_wave else [], level),
         *section("Proved", proved and proved + bullets(report["checked"]), level),
         *section("Findings", findings(report), level),
         *section("Amendments", interventions(report["amendments"]), level),

@@ -16,7 +16,7 @@ _STATIC_TOOL = re.compile(
     r"\b(mypy|pyright|tsc|typecheck|type-check|lint|ruff|flake8|pylint|eslint|clippy|shellcheck|go vet|cargo check)\b"
 )
 _WIDE_TESTS = re.compile(r"integration|e2e|end.to.end", re.IGNORECASE)
-_FAULTS_OF_THE_WORK = ("budget", "stalled", "rejections")
+_FAULTS_OF_THE_WORK = ("budget", "stalled", "rejections", "conflict")
 
 
 class Doubt(NamedTuple):

@@ -116,12 +116,19 @@ def _block(block: Block, width: int, full: bool) -> Iterator[Row]:
             yield from lines_of(inner, width, full=full, indent=2)
 
 
+def _longest_word(cell: Line) -> int:
+    return max((width_of(word) for piece in _flat(cell) for word in piece.text.split()), default=0)
+
+
 def _table(table: doc.Table, width: int) -> Iterator[Row]:
     rows: list[Sequence[Line]] = [[[dim(header)] for header in table.headers], *table.rows]
     widths = [max(_row_width(_flat(cell)) for cell in column) for column in zip(*rows, strict=True)]
     room = width - 2 * (len(widths) - 1)
-    while sum(widths) > room and max(widths) > _WRAPPED_WIDTH_MIN:
-        widths[widths.index(max(widths))] = min(max(widths) - 1, max(room, _WRAPPED_WIDTH_MIN))
+    words = [max(map(_longest_word, column)) for column in zip(*rows, strict=True)]
+    for floors in ([max(word, _WRAPPED_WIDTH_MIN) for word in words], [_WRAPPED_WIDTH_MIN] * len(words)):
+        while sum(widths) > room and (wide := [c for c, floor in enumerate(floors) if widths[c] > floor]):
+            widest = max(wide, key=widths.__getitem__)
+            widths[widest] = max(min(widths[widest] - 1, room), floors[widest])
     for row in rows:
         cells = [wrapped(cell, cell_width) for cell, cell_width in zip(row, widths, strict=True)]
         for parts in zip_longest(*cells, fillvalue=[]):

@@ -1,5 +1,6 @@
 """Any report as a page: a head, and blocks."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from goald.projections.report.blocks import (
     table,
     toned,
 )
-from goald.projections.report.goal_page import facts, size_line, spend_line, standing
+from goald.projections.report.goal_page import facts, goal_sections, size_line, spend_line, standing
 from goald.text import count, one_line
 from goald.units import local_time
 
@@ -47,21 +48,19 @@ def page_of(report: Data) -> Page:
     if report["kind"] in ("batch", "project"):
         return _group_page(report, now, stamp)
     rows = [*facts(report), *_terms(report)]
-    return Page(report["kind"], report["id"], report["title"], standing(report), rows, _sections(report, now), stamp)
-
-
-def _sections(report: Data, now: str, level: int = 2) -> list[Block]:
-    return goal_page.goal_sections(report, now, level)
+    return Page(
+        report["kind"], report["id"], report["title"], standing(report), rows, goal_sections(report, now), stamp
+    )
 
 
 def _terms(report: Data) -> list[tuple[str, Line]]:
     rows: list[tuple[str, Line]] = []
     if report["detail"] and report["status"] == "waiting":
         rows.append(("waiting", report["detail"]))
-    rows += [(role, one_line(report[role], 60)) for role in ("agent", "reviewer") if report[role]]
-    generation = f" generation {report['generation']}" if report["generation"] > 1 else ""
-    rows.append(("contract", [code(report["lock"][:12]), generation]))
-    return [*rows, ("tree", [code(report["tree"][:12])])] if report["tree"] else rows
+    rows += [(role, one_line(report[role], 60)) for role in ("agent", "reviewer") if report.get(role)]
+    generation = f" generation {report['generation']}" if report.get("generation", 1) > 1 else ""
+    rows.append(("lock", [code(report["lock"][:12]), generation]))
+    return rows + [(key, [code(report[key][:12])]) for key in ("tree", "commit") if report.get(key)]
 
 
 def _group_page(report: Data, now: str, stamp: str) -> Page:
@@ -73,7 +72,7 @@ def _group_page(report: Data, now: str, stamp: str) -> Page:
         Card([strong(each["id"]), "  a schedule that could not start its batch"], [Quoted(each["problem"])], "bad")
         for each in report.get("missed_schedules", ())
     ]
-    details: list[Block] = [Fold(_head(part), [Fields(facts(part)), *_sections(part, now, 3)]) for part in parts]
+    details: list[Block] = [Fold(_head(part), [Fields(facts(part)), *goal_sections(part, now, 3)]) for part in parts]
     blocks = [
         *section("Needs you", _cards(waiting, goal_page.needs_you, "warn")),
         *section("Failed or unverified", missed + _cards(failed, _failure, "bad")),
@@ -88,8 +87,13 @@ def _group_page(report: Data, now: str, stamp: str) -> Page:
         blocks = [Paragraph(["Nothing to report yet. Start a goal: ", code('goalctl run "..." --until CMD')])]
     rows: list[tuple[str, Line]] = [("spent", spend_line(report))] if parts else []
     rows += [("batch", [each["id"], dim(f"  {each['progress']} proved")]) for each in report.get("batches", ())]
-    title = report["title"] if is_batch else f"{count(len(parts), 'goal')}, unfinished or lately ended"
+    title = report["title"] if is_batch else _contents(parts)
     return Page("batch" if is_batch else "morning report", report["id"], title, _tally(report), rows, blocks, stamp)
+
+
+def _contents(parts: Sequence[Data]) -> str:
+    kinds = Counter(part["kind"] for part in parts) or {"goal": 0}
+    return f"{' and '.join(count(number, kind) for kind, number in kinds.items())}, unfinished or lately ended"
 
 
 def _tally(report: Data) -> Line:
@@ -135,7 +139,7 @@ def _overview(parts: Sequence[Data]) -> list[Block]:
         ]
         for part in ordered
     ]
-    return table(("goal", "result", "status", "green", "changed", "spent"), rows)
+    return table(("id", "result", "status", "green", "changed", "spent"), rows)
 
 
 def _not_checked(parts: Sequence[Data]) -> list[Block]:

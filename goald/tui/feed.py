@@ -1,0 +1,91 @@
+"""Keeps a board up to date from the daemon's event stream, and finds the daemon again after a restart."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Set
+
+from goald.errors import GoaldError
+from goald.projections.report.blocks import Data
+from goald.tui.board import CHATTER, Board
+from goald.tui.connection import Connection
+
+GATHER_S = 0.25  # Events are taken in batches, so that a busy daemon costs no more frames than this allows.
+RECONNECT_S = 0.3
+HELD_EVENTS_MAX = 5000
+
+# The streams that changed, and those of them in which more than notes and signals did.
+Listener = Callable[[Set[str], Set[str]], None]
+
+
+class Feed:
+    def __init__(self, connection: Connection, board: Board, listener: Listener) -> None:
+        self._connection, self._board, self._listener = connection, board, listener
+        self._held: deque[Data] = deque(maxlen=HELD_EVENTS_MAX)
+        self._changed: set[str] = set()
+        self._activity: dict[str, str] = {}
+        self._applying = asyncio.Lock()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                cursor = await self._open()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._follow_events(cursor))
+                    tasks.create_task(self._follow_activity())
+            except* GoaldError as errors:
+                self._board.trouble = str(errors.exceptions[0])
+                self._listener(set(), set())
+            await asyncio.sleep(RECONNECT_S)
+
+    async def _open(self) -> int:
+        board, opened = self._board, await self._connection.call("dashboard.open")
+        if board.frozen and board.rows:
+            self._changed.update(row["stream"] for row in opened["rows"])
+            self._held.extend(event for event in opened["events"] if event["seq"] > board.latest_seq)
+        else:
+            board.rows.clear()
+            board.changes.clear()
+            self._held.clear()
+            board.take(opened["rows"], opened["events"])
+            board.seq = opened["seq"]
+        board.here, board.latest_seq, board.trouble = opened["project"], opened["seq"], ""
+        board.hear()
+        self._listener(board.rows.keys(), board.rows.keys())
+        return int(opened["cursor"])
+
+    async def _follow_events(self, cursor: int) -> None:
+        while True:
+            page = await self._connection.call("events", all=True, cursor=cursor, wait=True)
+            cursor, events = page["cursor"], page["events"]
+            self._held.extend(events)
+            self._changed.update(event["stream"] for event in events)
+            self._board.latest_seq = events[-1]["seq"] if events else self._board.latest_seq
+            await self.apply()
+            if not page["more"]:
+                await asyncio.sleep(GATHER_S)
+
+    async def _follow_activity(self) -> None:
+        seen = None
+        while True:
+            reply = await self._connection.call("dashboard.activity", seen=seen)
+            seen, self._activity = reply["seen"], reply["activity"]
+            await self.apply()
+            await asyncio.sleep(GATHER_S)
+
+    async def apply(self) -> None:
+        """Shows what has arrived, unless the view is frozen."""
+        board = self._board
+        board.hear()
+        async with self._applying:
+            if board.frozen:
+                self._listener(set(), set())
+                return
+            streams, events, seq = list(self._changed), list(self._held), board.latest_seq
+            self._changed.clear()
+            self._held.clear()
+            rows = await self._connection.call("dashboard.rows", streams=streams) if streams else []
+            board.take(rows, events)
+            moved = {event["stream"] for event in events if not event["type"].startswith(CHATTER)}
+            moved |= {parent for row in rows if row["stream"] in moved and (parent := row["parent"])}
+            board.activity, board.seq = self._activity, seq
+            self._listener({row["stream"] for row in rows}, moved)

@@ -1,0 +1,160 @@
+"""`top` with 1,000 goals and 500 events a second, and `report` on a goal with 100,000 notes."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import pty
+import queue
+import re
+import struct
+import termios
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goald.domain.goals.events import GoalCreated, NoteAdded
+from goald.journal.journal import Journal
+from ops.benchmarks.harness import command, compare, interleave, report
+
+GOALS, EVENTS_PER_S, NOTES = 1000, 500, 100_000
+TURNS, TURN_S = 5, 3
+_SELECTED = re.compile(rb"[\[;]7(?:;\d+)*m(goal-\d+)")  # In reverse video.
+
+
+def run(bench):
+    _top(bench.host())
+    _report(bench.host())
+
+
+@contextlib.contextmanager
+def _journal_with_one_goal(host):
+    host.repo()
+    host.ctl("start", "a goal", "--id", "short", "--until", "false")
+    host.ctl("daemon", "stop")
+    journal = Journal(host.home)
+    yield journal
+    journal.flush()
+    journal.close()
+    host.ctl("daemon", "start")
+
+
+def _copy_goal(journal, name):
+    """Another unfinished goal, with the events of the real one."""
+    [template] = journal.latest("short")
+    stream = f"{name}.00000000"
+    for event in list(journal.history(template.stream)):
+        copy = replace(event, stream="", key="", more=False)
+        if isinstance(copy, GoalCreated):
+            copy.id = name
+        journal.stage(stream, [copy], event.actor, event.at)
+    journal.end_command()
+    return stream
+
+
+def _write(host, seconds, per_s=None):
+    """How long each write took. They go round the goals, and one in five is news that `top` has to show."""
+    taken, started = [], time.perf_counter()
+    with host.client() as client:
+        for number in itertools.count():
+            if per_s:
+                time.sleep(max(started + number / per_s - time.perf_counter(), 0))
+            if (began := time.perf_counter()) > started + seconds:
+                return taken
+            method, params = ("note", {"type": "edit"}) if number % 5 else ("agent.progress", {})
+            client.call(method, goal=f"goal-{number * 7 % GOALS}.00000000", text=f"step {number}", **params)
+            taken.append(time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def _open_top(host):
+    """The real command on a terminal of 160x50. Gives the terminal, and each selection as it is drawn."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = host.spawn("top", env={"TERM": "xterm-256color"}, **streams)
+    os.close(theirs)
+    drawn = queue.SimpleQueue()
+
+    def read():
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 1 << 16):
+                for name in _SELECTED.findall(chunk):
+                    drawn.put((name.decode(), time.perf_counter()))
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        drawn.get(timeout=60)
+        yield process, ours, drawn
+    finally:
+        process.kill()
+        process.wait()
+        reader.join()
+        os.close(ours)
+
+
+def _key_times(terminal, drawn, presses=100):
+    """From each key to the frame that shows the next row selected."""
+    taken = []
+    for press in range(1, presses + 1):
+        pressed = time.perf_counter()
+        os.write(terminal, b"j")
+        while (seen := drawn.get(timeout=10))[0] != f"goal-{GOALS - 1 - press}":
+            pass
+        taken.append(seen[1] - pressed)
+        time.sleep(0.03 + press % 7 * 0.02)  # Out of step with the frames.
+    return taken
+
+
+def _cpu_s(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _top(host):
+    with _journal_with_one_goal(host) as journal:
+        for number in range(GOALS):
+            _copy_goal(journal, f"goal-{number}")
+    paced, flat_out, cpu = {False: [], True: []}, {False: [], True: []}, []
+    for watched in (False, True) * TURNS:
+        with _open_top(host) if watched else contextlib.nullcontext() as top:
+            before = _cpu_s(top[0].pid) if top else 0
+            taken = _write(host, TURN_S, EVENTS_PER_S)
+            cpu += [100 * (_cpu_s(top[0].pid) - before) / TURN_S] if top else []
+            paced[watched].append(sum(taken) / len(taken))
+            flat_out[watched].append(TURN_S / len(_write(host, TURN_S)))
+    work = f"a durable write at {EVENTS_PER_S} a second, mean, with top open on {GOALS:,} goals"
+    compare(work, paced[True], "no top", paced[False], at_most=1.1)
+    compare("the same, from a writer that never pauses", flat_out[True], "no top", flat_out[False])
+    report(f"top's share of one core at {EVENTS_PER_S} events a second", cpu, unit="%")
+    with _open_top(host) as (_, terminal, drawn), ThreadPoolExecutor() as pool:
+        writer = pool.submit(_write, host, 14, EVENTS_PER_S)
+        keys = _key_times(terminal, drawn)
+        report("events a second while keys were pressed", [len(writer.result()) / 14], unit="events/s")
+    report("a key, until its frame", keys, at_most=100)
+    report(f"the slowest of {len(keys)} keys", [max(keys)], at_most=100)
+
+
+def _report(host):
+    with _journal_with_one_goal(host) as journal:
+        stream = _copy_goal(journal, "long")
+        for number in range(NOTES):
+            journal.stage(stream, [NoteAdded("edit", f"note {number}")], "owner", journal.world[stream].updated_at)
+            journal.end_command()
+    calls = [("status", "short"), ("report", "short"), ("report", "short", "--html", "-"), ("report", "long")]
+    calls.append(("status", "long", "--at", "now"))
+    status, *timed = interleave(*(command(host, "goalctl", *call) for call in calls), times=9)
+    for call, samples in zip(calls[1:], timed, strict=True):
+        notes = f", {NOTES:,} notes" if "long" in call else ""
+        compare(f"goalctl {' '.join(call)}{notes}", samples, "goalctl status", status)
+    with host.client() as client, ThreadPoolExecutor() as pool:
+        reports, waits = pool.submit(interleave, command(host, "goalctl", "report", "long"), times=3), []
+        while not reports.done():
+            waits += interleave(lambda: client.note("short", "edit", "x"), times=1, warm_up=0)[0]
+        reports.result()
+    report("another goal's note, while that report is made", waits)
+    report("the slowest of those notes", [max(waits)])
