@@ -127,14 +127,10 @@ def _begin(client: Client, args: argparse.Namespace, **params: object) -> Any:
 def _await_first_run(client: Client, args: argparse.Namespace, begun: Any) -> int:
     """A check that cannot run should be reported now, and not be found in the morning."""
     view = begun["status"]
-    look_s = 0.5 if getattr(args, "on", None) else None
     try:
-        while not view["at_rest"] and view["start_tree"] is None:
-            if view.get("activity", "").startswith("waiting"):  # For a remote worker, which may be long in coming.
-                conclude(args, view)
-                return 0
-            view = client.call("wait", goal=view["stream"], first_run=True, timeout_s=look_s)
+        if not view["at_rest"]:
+            view = client.call("wait", goal=view["stream"], first_run=True)
     except KeyboardInterrupt:
         view = pause_for_interrupt(client, view["stream"])
     status = conclude(args, view)
-    return status if view["start_tree"] is None or view["reason"] == "baseline" else 0
+    return status if view["at_rest"] and (view["start_tree"] is None or view["reason"] == "baseline") else 0

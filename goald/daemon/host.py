@@ -21,6 +21,7 @@ from goald.home import SocketAddress
 from goald.journal.blobs import Blobs
 
 ANY_STREAM = "*"
+WAITING = "waiting"  # How the activity of remote work begins while no worker has it.
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,9 @@ class Host:
         else:
             self.activity[stream] = activity
         self._wake(stream)
+
+    def awaits_worker(self, stream: str) -> bool:
+        return self.activity.get(stream, Activity()).text.startswith(WAITING)
 
     async def changed(self, streams: Sequence[str], timeout_s: float | None = None) -> None:
         """Returns when one of these has new events or new activity, or when the time is up."""

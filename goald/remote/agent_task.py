@@ -11,12 +11,14 @@ from goald.daemon.effects.keeping import Outcome, Oversight, alongside, keep
 from goald.daemon.effects.surroundings import desk_of, job_env
 from goald.daemon.identity import Caller
 from goald.daemon.reconciler import in_thread
+from goald.daemon.run_options import installed_agent
 from goald.domain.attempts import Failure, Usage
 from goald.errors import GoaldError
 from goald.execution.jobs import Job
 from goald.files import read_tail
 from goald.remote.messages import AgentReport, AgentTask, Delivery, Pulse, Work
 from goald.remote.tasks import Task
+from goald.settings import load_settings
 from goald.text import clip_start, one_line
 
 OUTPUT_BYTES_SENT = 256 << 10
@@ -55,6 +57,8 @@ async def run_agent(task: Task, agent: AgentTask) -> AgentReport:
 
 def _job(task: Task, agent: AgentTask) -> Job:
     task.redirect_env()
+    if agent.agent.command is None:
+        installed_agent(agent.agent.name, load_settings(), task.layout.job_env)
     command = agent.agent.command and task.places.text(agent.agent.command)
     order = AgentOrder(
         agent=msgspec.structs.replace(agent.agent, command=command),

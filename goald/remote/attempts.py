@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from goald.daemon.effects.agent_jobs import AgentOrder
 from goald.daemon.effects.keeping import Outcome, Oversight, setup_fault
 from goald.daemon.effects.surroundings import desk_of
@@ -17,7 +19,7 @@ from goald.files import replace_file
 from goald.proof.site import listing
 from goald.proof.tracker import Tracker
 from goald.remote.dispatch import Ended, RemoteJob, order_once, set_by_goald
-from goald.remote.messages import AgentReport, AgentTask, Fault, Order
+from goald.remote.messages import AgentReport, AgentTask, Fault, Order, on_worker
 from goald.remote.mirror import Mirror
 from goald.remote.server import find_server
 from goald.remote.switchboard import read_signal_files
@@ -47,10 +49,12 @@ async def run_attempt(
         if name in ended.report.files:
             replace_file(path / name, ended.report.files[name])
     outcome = replace(ended.report.outcome, worker=ended.worker)
+    if (failure := outcome.result.failure) and failure.kind in ("setup", "login"):  # It is to be mended there.
+        outcome = _failed(outcome, msgspec.structs.replace(failure, message=on_worker(ended.worker, failure.message)))
     try:
         await job.take(ended.report.work)
     except GoaldError as error:
-        return replace(outcome, result=replace(outcome.result, failure=_fault(error).result.failure))
+        return _failed(outcome, _fault(error).result.failure)
     job.tidy_up()
     if not job.progress.clashes:
         return outcome
@@ -62,7 +66,11 @@ def _fault(error: GoaldError) -> Outcome:
     outcome = setup_fault(error)
     if error.code != TRANSIT_FAILED:
         return outcome
-    return replace(outcome, result=replace(outcome.result, failure=Failure("outage", f"{error.message} {error.hint}")))
+    return _failed(outcome, Failure("outage", f"{error.message} {error.hint}"))
+
+
+def _failed(outcome: Outcome, failure: Failure | None) -> Outcome:
+    return replace(outcome, result=replace(outcome.result, failure=failure))
 
 
 def _without_report(ended: Ended, oversight: Oversight) -> Outcome:

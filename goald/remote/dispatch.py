@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from goald.daemon.effects.keeping import Oversight, alongside
 from goald.daemon.effects.surroundings import SET_FOR_EACH_JOB
-from goald.daemon.host import Host
+from goald.daemon.host import WAITING, Host
 from goald.daemon.identity import Caller
 from goald.daemon.reconciler import in_thread
 from goald.domain.attempts import Usage
@@ -122,6 +122,7 @@ class RemoteJob:
         report = None if following.cancelled() else following.result()
         if report is None:
             self.abandon()
+            self.tidy_up()
         return Ended(report, self._worker, self._usage)
 
     async def fetch(self, work: Work) -> None:
@@ -179,7 +180,7 @@ class RemoteJob:
                 cause = f"Temporal at {self._server.address}: {one_line(error.message, 300)}"
                 if not self._was_started and error.status not in _PASSING:
                     raise Refused("not-queued", cause, "Check the namespace and the credentials.") from None
-            await self._oversight.tell(f"waiting: {cause}", self._usage)
+            await self._oversight.tell(f"{WAITING}: {cause}", self._usage)
             await asyncio.sleep(RETRY_S)
 
     async def _start(self, client: Client) -> None:
@@ -244,8 +245,8 @@ class RemoteJob:
         if self._worker:
             return None
         if (pending is None and age_s > UNTAKEN_S_MAX) or not await is_served(client, self._queue):
-            return f"waiting: {unserved(self._queue)}"
-        return f"waiting for a free worker on the queue {self._queue}" if age_s > UNTAKEN_S_MAX else None
+            return f"{WAITING}: {unserved(self._queue)}"
+        return f"{WAITING} for a free worker on the queue {self._queue}" if age_s > UNTAKEN_S_MAX else None
 
     async def _stop_when_told(self, following: asyncio.Task[Message | None]) -> None:
         async def stop() -> None:

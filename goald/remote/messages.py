@@ -98,7 +98,7 @@ class Fault(Message, frozen=True):
         return cls(error.code, error.message, error.hint, error.exit_status)
 
     def error(self, worker: str | None = None) -> GoaldError:
-        message = f"On the worker {worker}: {self.message}" if worker else self.message
+        message = on_worker(worker, self.message)
         return {2: Invalid, 3: Refused}.get(self.exit_status, GoaldError)(self.code, message, self.hint)
 
 
@@ -152,6 +152,10 @@ Report = AgentReport | CheckReport | Fault
 ToDaemon = Delivery | Acked | Request | Withdrawn
 ToWorker = Reply | SignalFiles
 _decoder = msgspec.msgpack.Decoder(Order | Pulse | Report | ToDaemon | ToWorker)
+
+
+def on_worker(worker: str | None, message: str) -> str:
+    return f"On the worker {worker}: {message}" if worker else message
 
 
 def pack(message: Message) -> bytes:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
-from goald.daemon.effects.surroundings import require_workspace
 from goald.errors import GoaldError
 from goald.execution import clones
 from goald.proof.git import common_dir_of, git_dir_of
@@ -21,7 +20,6 @@ from goald.remote.transit import find_remote, without_credentials
 
 class Mirror:
     def __init__(self, tracker: Tracker, project: Path, env: Mapping[str, str]) -> None:
-        require_workspace(tracker.workspace)
         self.tracker = SharedTracker.of(tracker)
         theirs = (common_dir_of(git_dir_of(folder)) / "objects" for folder in (project, tracker.workspace))
         alternates = ":".join('"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"' for path in theirs)

@@ -66,7 +66,10 @@ class SharedTracker(Tracker):
 
     def carried(self, paths: Sequence[str]) -> str:
         """A tree of the files among these that snapshots leave out."""
-        if not (files := ignored_files(self, paths) if paths else ()):
+        if not paths:
+            return EMPTY_TREE
+        self.snapshot()  # Or a new file would pass for an ignored one.
+        if not (files := ignored_files(self, paths)):
             return EMPTY_TREE
         with self._scratch_index() as git:
             git("update-index", "-z", "--add", "--remove", "--stdin", stdin=join_paths(files))

@@ -11,8 +11,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from temporalio import activity
-from temporalio.client import Client
+from temporalio.client import AsyncActivityCancelledError, Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from goald.daemon.effects.keeping import alongside
@@ -94,6 +95,7 @@ class _Jobs:
                 raise Refused("other-version", message, "Install the same version on both.")
             order = unpack(packed)
             assert isinstance(order, Order)
+            await self._require_wanted()
             return pack(await self._run(job, order))
         except Abandoned:
             raise ApplicationError("stopped", category=ApplicationErrorCategory.BENIGN) from None
@@ -104,6 +106,13 @@ class _Jobs:
             return pack(Redactor(self._layout.job_env).record(Fault.of(failure)))
         finally:
             log().info("job_ended", job=job)
+
+    async def _require_wanted(self) -> None:
+        """A worker that was cut off may find a job in its hands that has long been given to another."""
+        try:
+            await self._client.get_async_activity_handle(task_token=activity.info().task_token).heartbeat()
+        except (RPCError, AsyncActivityCancelledError):
+            raise Abandoned from None
 
     async def _run(self, job: str, order: Order) -> Message:
         layout, kind = self._layout, "attempt" if isinstance(order.task, AgentTask) else "check"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goald.daemon.effects.agent_jobs import AgentOrder, agent_job, tidy_up
+from goald.daemon.effects.agent_jobs import AgentOrder, tidy_up
 from goald.daemon.effects.handoffs import read_handoff
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.supervision import Attempt, Outcome, adapter_for, supervise
@@ -50,14 +50,14 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
     with contextlib.suppress(Invalid):  # Broken settings are reported when the job is made.
         price = load_settings().for_agent(started.agent.name).price
     cost_usd_max = _cost_left(host, goal) if started.role == "worker" else None
-    make_order = partial(_order, layout, goal, started, now, cost_usd_max)
     attempt = Attempt(
         stream=stream,
         number=started.number,
         transcript=adapter_for(started.agent).transcript(env),
         price=price,
-        make_job=lambda: agent_job(layout, make_order()),
-        remote=(make_order, tracker_of(layout, goal)) if goal.options.queue else None,
+        make_order=partial(_order, layout, goal, started, now, cost_usd_max),
+        tracker=tracker_of(layout, goal),
+        queue=goal.options.queue,
         must_stop=lambda: started.number in host.goal(stream).stop_requests,
         on_usage=enforce_budget,
     )
@@ -98,7 +98,7 @@ def _order(
             signals.mkdir(mode=0o700, parents=True, exist_ok=True)
             writable = (signals,)
         prompt = round_prompt(goal, now, _side_context(goal))
-        if goal.options.sandbox == "goald" or goal.options.queue:
+        if goal.options.binds_paths:
             readonly = readonly_paths(tracker_of(layout, goal), goal.contract, goal.first.tree)
         if goal.source and goal.locked.format == "goal/v1":
             readonly += (Path(goal.source),)

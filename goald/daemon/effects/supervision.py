@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from goald.daemon.effects.agent_jobs import AgentOrder, adapter_for
+from goald.daemon.effects.agent_jobs import AgentOrder, adapter_for, agent_job
 from goald.daemon.effects.keeping import Outcome, Oversight, keep
+from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.surroundings import serving_desk
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
@@ -24,10 +25,11 @@ class Attempt:
     number: int
     transcript: Transcript
     price: Price | None
-    make_job: Callable[[], Job]  # Runs in a thread. A GoaldError from it is a fault of the set-up.
+    make_order: Callable[[], AgentOrder]  # Runs in a thread. A GoaldError from it is a fault of the set-up.
+    tracker: Tracker  # Of its workspace.
+    queue: str | None
     must_stop: Callable[[], bool]
     on_usage: Callable[[Usage], Awaitable[None]]
-    remote: tuple[Callable[[], AgentOrder], Tracker] | None = None  # For --on: its order, and its workspace's tracker.
 
     def priced(self, usage: Usage) -> Usage:
         return usage if self.price is None or usage.cost_usd else self.price.applied_to(usage)
@@ -35,22 +37,26 @@ class Attempt:
 
 async def supervise(host: Host, attempt: Attempt) -> Outcome:
     """If this is cancelled, the attempt goes on, for the next daemon to adopt."""
+    redactor = Redactor(host.layout.env(attempt.stream) if host.layout.has_env(attempt.stream) else {})
 
     async def tell(text: str, usage: Usage) -> None:
-        host.show(attempt.stream, Activity(text, attempt.priced(usage)))
+        host.show(attempt.stream, Activity(redactor.text(text), attempt.priced(usage)))
         await attempt.on_usage(attempt.priced(usage))
+
+    def make_job() -> Job:
+        return agent_job(host.layout, attempt.make_order())
 
     folder = host.layout.attempt(attempt.stream, attempt.number)
     caller = Caller("attempt", attempt.stream, attempt.number)
     oversight = Oversight(attempt.must_stop, partial(host.until, attempt.stream, attempt.must_stop), tell)
     try:
-        if attempt.remote:
+        if attempt.queue:
             from goald.remote import seam
 
-            outcome = await seam.run_attempt(host, caller, *attempt.remote, oversight)
+            outcome = await seam.run_attempt(host, caller, attempt.make_order, attempt.tracker, oversight)
         else:
             async with serving_desk(host, folder, caller):
-                outcome = await keep(folder, attempt.transcript, attempt.make_job, oversight)
+                outcome = await keep(folder, attempt.transcript, make_job, oversight)
     finally:
         host.show(attempt.stream, None)
     return replace(outcome, result=replace(outcome.result, usage=attempt.priced(outcome.result.usage)))

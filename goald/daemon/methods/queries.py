@@ -91,7 +91,7 @@ async def wait(call: Call, params: WaitParams) -> object:
     def is_over() -> bool:
         subject = host.world[stream]
         has_begun = isinstance(subject, Goal) and subject.first is not None and not subject.unpublished
-        return subject.at_rest or (params.first_run and has_begun)
+        return subject.at_rest or (params.first_run and (has_begun or host.awaits_worker(stream)))
 
     await host.until(stream, is_over, params.timeout_s)
     return shown(host, host.world[stream])

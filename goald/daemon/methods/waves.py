@@ -149,7 +149,7 @@ async def begun(call: Call, params: WaveTarget) -> object:
 
     def has_begun() -> bool:
         wave = host.world.get(stream, Wave)
-        return wave.first is not None or wave.head is None or wave.at_rest
+        return wave.first is not None or wave.head is None or wave.at_rest or host.awaits_worker(stream)
 
     await host.until(stream, has_begun)
     return shown(host, host.world[stream])

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from goald.daemon.effects.agent_jobs import AgentOrder, agent_job, tidy_up
+from goald.daemon.effects.agent_jobs import AgentOrder, tidy_up
 from goald.daemon.effects.handoffs import read_handoff
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.supervision import Attempt, Outcome, adapter_for, supervise
@@ -28,7 +28,7 @@ from goald.domain.waves.marker_parser import read_markers
 from goald.domain.waves.plan import RESIDENT_SKILL, WaveAgent
 from goald.domain.waves.state import Wave
 from goald.errors import GoaldError, Invalid
-from goald.execution.jobs import Job, Runner
+from goald.execution.jobs import Runner
 from goald.files import replace_file
 from goald.projections.waves.prompt import CONDUCT_SKILL, agent_prompt
 from goald.proof.guards import holdout_paths, readonly_paths
@@ -64,12 +64,16 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
     price = None
     with contextlib.suppress(Invalid):  # Broken settings are reported when the job is made.
         price = load_settings().for_agent(started.executor.name).price
+    is_review = started.agent == REVIEWER
+    own_tracker = workspaces.attempt_tracker(host.layout, wave, started.agent, started.number)
     attempt = Attempt(
         stream=stream,
         number=started.number,
         transcript=adapter_for(started.executor).transcript(env),
         price=price,
-        make_job=functools.partial(_review_job if started.agent == REVIEWER else _agent_job, host, wave, started),
+        make_order=functools.partial(_review_order if is_review else _agent_order, host, wave, started),
+        tracker=merged_tracker(host.layout, wave) if is_review else own_tracker,
+        queue=wave.terms.options.queue,
         must_stop=lambda: started.number in host.world.get(stream, Wave).stop_requests,
         on_usage=enforce_budget,
     )
@@ -106,7 +110,7 @@ def _prepare(host: Host, wave: Wave, started: AttemptStarted, folder: Path) -> S
     return start
 
 
-def _agent_job(host: Host, wave: Wave, started: AttemptStarted) -> Job:
+def _agent_order(host: Host, wave: Wave, started: AttemptStarted) -> AgentOrder:
     layout, agent, options = host.layout, wave.agent(started.agent), wave.terms.options
     folder, signals = layout.attempt(wave.stream, started.number), layout.signals(wave.stream, agent.id)
     start, workspace = _prepare(host, wave, started, folder), workspace_of(layout, wave, agent.id)
@@ -115,7 +119,7 @@ def _agent_job(host: Host, wave: Wave, started: AttemptStarted) -> Job:
     env = env_in(layout, wave, workspace, folder, GOALD_HANDOFF=str(desk_of(folder) / "handoff.json"), **variables)
     tracker = workspaces.attempt_tracker(layout, wave, agent.id, started.number)
     minutes = agent.executor.minutes
-    order = AgentOrder(
+    return AgentOrder(
         agent=started.executor,
         role="worker",
         prompt=agent_prompt(wave, started, _own_skills()),
@@ -125,26 +129,26 @@ def _agent_job(host: Host, wave: Wave, started: AttemptStarted) -> Job:
         env=env,
         options=replace(options, round_timeout_s=options.round_timeout_s or (minutes and minutes * 60)),
         writable=(signals,),
-        readonly=readonly_paths(tracker, wave.contract, start.tree) if options.sandbox == "goald" else (),
+        readonly=readonly_paths(tracker, wave.contract, start.tree) if options.binds_paths else (),
         hidden=holdout_paths(wave.contract, workspace, env),
         cost_usd_max=wave.budget.cost_usd and wave.budget.cost_usd - (wave.usage.cost_usd or 0),
         resident=agent.resident,
+        carried=(*start.placed, *workspaces.paths_of(wave, agent, started.stage)),
     )
-    return agent_job(layout, order)
 
 
 def _subjects(wave: Wave) -> tuple[str, ...]:
     return () if wave.proof and wave.proof.able_to_fail else (OUTCOME,)
 
 
-def _review_job(host: Host, wave: Wave, started: AttemptStarted) -> Job:
+def _review_order(host: Host, wave: Wave, started: AttemptStarted) -> AgentOrder:
     layout, verdict = host.layout, wave.proof
     if wave.first is None or verdict is None:
         raise AssertionError("a review began before the checks had run")
     folder, workspace = layout.attempt(wave.stream, started.number), workspace_of(layout, wave)
     claim = "\n".join(f"{part.agent}: {part.account.message}" for part in wave.all_parts() if part.account)
     store, env = store_of(layout, wave.project), env_in(layout, wave, workspace, folder)
-    order = AgentOrder(
+    return AgentOrder(
         agent=started.executor,
         role="reviewer",
         prompt=review_prompt(store, wave.contract, wave.first.tree, verdict, _subjects(wave), claim),
@@ -153,9 +157,9 @@ def _review_job(host: Host, wave: Wave, started: AttemptStarted) -> Job:
         folder=folder,
         env=env,
         options=wave.terms.options,
+        carried=tuple(wave.carried),
         hidden=holdout_paths(wave.contract, workspace, env),
     )
-    return agent_job(layout, order)
 
 
 def read_account(folder: Path, agent: WaveAgent, message: str, redactor: Redactor, unfinished: str = "") -> Account:
@@ -172,6 +176,7 @@ def _ended(layout: Layout, wave: Wave, started: AttemptStarted, outcome: Outcome
     ended = AttemptEnded(
         started.number, started.agent, outcome.ending, outcome.exit_code, outcome.seconds, result.usage, result.failure
     )
+    ended = replace(ended, worker=outcome.worker)
     is_clean = (outcome.ending, outcome.exit_code) == ("exited", 0) and result.failure is None
     if started.agent == REVIEWER:
         try:

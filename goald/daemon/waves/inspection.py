@@ -1,6 +1,7 @@
 """Looks at what an agent has really done: its diff, its files and its checks."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,6 @@ from goald.domain.evidence import Verdict
 from goald.domain.lifecycle import FINAL
 from goald.domain.waves import markers
 from goald.domain.waves.events import Inspected, Work
-from goald.domain.waves.judge import owed_files
 from goald.domain.waves.marker_parser import read_markers
 from goald.domain.waves.plan import WaveAgent, covers
 from goald.domain.waves.state import Turn, Wave
@@ -51,7 +51,9 @@ async def _inspect(host: Host, wave: Wave, agent: WaveAgent, turn: Turn) -> Work
         own = tuple(criterion for criterion in wave.contract.criteria if criterion.check in agent.checks)
         variables = await in_thread(lambda: workspaces.variables_in(layout, wave, tracker.workspace))
         alone = replace(wave, contract=replace(wave.contract, criteria=own))
-        verdict = await prove(host, workspaces.check_order(alone, turn.seq, tracker, "live", variables), lambda _: None)
+        order = workspaces.check_order(alone, turn.seq, tracker, "live", variables)
+        carried = (*start.placed, *workspaces.paths_of(wave, agent, turn.attempt.stage))
+        verdict = await prove(host, dataclasses.replace(order, carried=carried), lambda _: None)
 
     def take_in() -> Work:
         work = _commit(host, wave, agent, turn, tracker, start, handed_in, verdict.tree)
@@ -63,10 +65,8 @@ async def _inspect(host: Host, wave: Wave, agent: WaveAgent, turn: Turn) -> Work
 def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tracker, start: Start, work: Work) -> Work:
     """Adds the files that it owes and those that git ignores, and writes its envelope."""
     layout, number = host.layout, turn.attempt.number
-    owed = [*owed_files(agent, turn.attempt.stage), *agent.deliverables, *(a.path for a in agent.proof_artifacts)]
-    carried = carrying.collect(
-        tracker, [*agent.ownership, *owed, *wave.seats[agent.id].grants], start.placed, host.blobs
-    )
+    owed = workspaces.owed_by(agent, turn.attempt.stage)
+    carried = carrying.collect(tracker, workspaces.paths_of(wave, agent, turn.attempt.stage), start.placed, host.blobs)
     closure = turn.account.reading.last(markers.DocClosure)
     sought = [*owed, *(closure.paths if closure else ())]
     found = gitwork.find_files(Path(wave.project), work.commit, start.placed | carried, sought)

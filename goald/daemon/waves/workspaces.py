@@ -17,6 +17,8 @@ from goald.daemon.layout import Layout
 from goald.daemon.waves import carrying, gitwork
 from goald.domain.contract import CommandCheck
 from goald.domain.evidence import Scope
+from goald.domain.waves.judge import owed_files
+from goald.domain.waves.plan import Stage, WaveAgent
 from goald.domain.waves.state import Wave
 from goald.execution.jobs import Runner
 from goald.execution.redirection import redirected_env
@@ -42,6 +44,15 @@ def workspace_of(layout: Layout, wave: Wave, agent: str | None = None) -> Path:
 def results_of(layout: Layout, wave: Wave) -> Path:
     """What outlasts the wave's output: its envelopes, and its files that git ignores."""
     return layout.home / "results" / wave.stream
+
+
+def paths_of(wave: Wave, agent: WaveAgent, stage: Stage) -> list[str]:
+    """What the agent may hand in, even where git ignores it."""
+    return [*agent.ownership, *owed_by(agent, stage), *wave.seats[agent.id].grants]
+
+
+def owed_by(agent: WaveAgent, stage: Stage) -> list[str]:
+    return [*owed_files(agent, stage), *agent.deliverables, *(artifact.path for artifact in agent.proof_artifacts)]
 
 
 def branch_for(wave: Wave, agent: str | None) -> str:
@@ -110,4 +121,5 @@ def check_order(wave: Wave, number: int, tracker: Tracker, scope: Scope, variabl
         variables=variables,
         start_tree=wave.first.tree if wave.first else "",
         first_results={result.check: result for result in wave.first.results} if wave.first else {},
+        carried=tuple(wave.carried),
     )

@@ -32,6 +32,11 @@ class RunOptions(Record, frozen=True):
     ship: str | None = None  # Runs after the draft pull request exists.
     queue: str | None = None  # Attempts and checks run on the workers that serve it.
 
+    @property
+    def binds_paths(self) -> bool:
+        """Whether goald's sandbox may keep paths read-only. A remote worker can have it where the daemon has not."""
+        return self.sandbox == "goald" or self.queue is not None
+
 
 class Additions(Record, frozen=True):
     """What the command line added to a contract file. It holds through amendments."""

@@ -171,6 +171,7 @@ class AttemptEnded(Event, tag="wave.attempt-ended"):
     account: Account = Account()
     notices: tuple[str, ...] = ()
     review: Review | None = None
+    worker: str | None = None  # The remote worker that ran it.
 
 
 class Claimed(Event, tag="wave.claimed"):
