@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from goald.projections.views import GoalView
 
 MESSAGE_BYTES_MAX = 4 << 20
-TRIES_MAX = 4
+TRIES_MAX = 1000
+_AT_ONCE_S = 0.1
 _RESTART_WAIT_S = 15
 
 
@@ -82,23 +83,23 @@ class Client:
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": common | params}).encode() + b"\n"
         if len(request) > MESSAGE_BYTES_MAX:
             raise Invalid("message-too-large", f"A request may have at most {MESSAGE_BYTES_MAX:,} bytes.", "Send less.")
-        stopping = False
-        for _ in range(TRIES_MAX):
-            reply = self._exchange(request, stopping)
-            if reply is None:
-                continue
-            if "error" not in reply:
+        stopping, tries_left = False, TRIES_MAX
+        while tries_left > 0:
+            connection = self._socket = self._socket or self._reach(stopping)
+            asked_at = time.monotonic()
+            reply = self._exchange(connection, request)
+            stopping = reply is not None and "error" in reply and error_of(reply).code == "daemon-stopping"
+            if reply is not None and not stopping:
+                if "error" in reply:
+                    raise error_of(reply)
                 return reply["result"]
-            error = error_of(reply)
-            stopping = error.code == "daemon-stopping"
-            if not stopping:
-                raise error
             self.close()
+            # A night's wait may see many restarts, whereas a request that brings the daemon down does so at once.
+            tries_left -= 1 if time.monotonic() - asked_at > _AT_ONCE_S else TRIES_MAX // 10
         raise Unreachable("daemon-lost", "The daemon keeps closing the connection.", f"See {self.home}/daemon.log")
 
-    def _exchange(self, request: bytes, stopping: bool) -> Any:
+    def _exchange(self, connection: _socket.socket, request: bytes) -> Any:
         """The reply, or None if the connection broke."""
-        connection = self._socket = self._socket or self._reach(stopping)
         chunks = []
         try:
             connection.sendall(request)
@@ -114,7 +115,6 @@ class Client:
         except BaseException:
             self.close()  # Or the next call would read this one's reply.
             raise
-        self.close()
         return None
 
     def _reach(self, stopping: bool) -> _socket.socket:

@@ -102,7 +102,7 @@ def _sources(name: str, cwd: Path, project: Path) -> list[Path]:
     folder = cwd / os.path.expanduser(name)
     if not os.path.isdir(folder):
         raise Invalid("no-contract", f"There is no contract file, folder or id {name!r} in {cwd}.", "Check the path.")
-    found = []
+    found: list[Path] = []
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
         if path.is_dir():
             found += filter(None, [find_contract(path.name, folder, folder)])

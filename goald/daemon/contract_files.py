@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from goald.contracts.names import slug, title_from
+from goald.daemon.new_goals import require_runnable
 from goald.domain.contract import CommandCheck, Contract, Criterion, fingerprint
 from goald.domain.goals.amendments import Divergence
 from goald.domain.goals.state import Goal
@@ -37,19 +38,21 @@ def lock_words(words: str, additions: Additions) -> Locked:
         raise Invalid("bad-goal", f"A goal in words has 1 to {WORDS_CHARS_MAX:,} characters.", hint)
     if any(text != encodable(text) for text in (words, *additions.until, *additions.holdouts, *additions.protect)):
         raise Invalid("not-utf-8", "The goal or one of its checks is not valid UTF-8.", "Convert it, and try again.")
+    if not additions.until:
+        raise Invalid("no-check", "A goal in words needs a check that proves it.", "Add --until CMD.")
     bare = Contract(slug(words, _ID_CHARS_WANTED), title_from(words), words.strip(), ())
-    contract = _with_additions(bare, additions)
+    contract = with_additions(bare, additions)
     return Locked(contract, fingerprint(contract))
 
 
 def lock_loaded(loaded: "Loaded", additions: Additions, blobs: Blobs) -> Locked:
     from goald.contracts.load import require
 
-    contract = _with_additions(require(loaded), additions)
+    contract = with_additions(require(loaded), additions)
     return Locked(contract, blobs.put(loaded.text.encode(), durable=True), loaded.format)
 
 
-def _with_additions(contract: Contract, additions: Additions) -> Contract:
+def with_additions(contract: Contract, additions: Additions) -> Contract:
     if not all(command.strip() for command in (*additions.until, *additions.holdouts)):
         raise Invalid("empty-check", "A check's command is empty, so it could never fail.", "Give a command.")
     timeout_s = load_settings().check_timeout.seconds if additions.until else 0
@@ -74,7 +77,9 @@ def lock_amendment(goal: Goal, loaded: "Loaded", blobs: Blobs) -> Locked:
     if goal.source and goal.additions.id is None and loaded.contract and loaded.contract.id != goal.id:
         message = f"That is the contract of {loaded.contract.id}, not of {goal.id}."
         raise Invalid("other-goal", message, "An amendment keeps the id. For a new goal, use supersedes.")
-    return lock_loaded(loaded, additions, blobs)
+    locked = lock_loaded(loaded, additions, blobs)
+    require_runnable(locked.contract, goal.options, Path(goal.project))
+    return locked
 
 
 def find_divergence(goal: Goal, blobs: Blobs) -> Divergence | None:

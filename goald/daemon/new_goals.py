@@ -87,7 +87,17 @@ def left_behind(work_tree: Path, env: Mapping[str, str]) -> list[str]:
     changed = clones.Git(work_tree, env).optional(
         "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
     )
-    return ["Isolated workspaces start from HEAD, so your uncommitted changes are not in them."] if changed else []
+    notices = ["Isolated workspaces start from HEAD, so your uncommitted changes are not in them."] if changed else []
+    if (work_tree / ".gitmodules").exists():
+        notices.append('Isolated workspaces have no submodules, unless you pass --setup "git submodule update --init".')
+    return notices
+
+
+def require_runnable(contract: Contract, options: RunOptions, project: Path) -> None:
+    """An amendment is refused for whatever would have refused the start."""
+    fitted_to(contract, options, contract.budget)
+    if options.isolated:
+        require_relative_checks(contract, project, os.environ)
 
 
 def fitted_to(contract: Contract, options: RunOptions, budget: Budget) -> RunOptions:

@@ -19,42 +19,9 @@ from goald.settings import Settings, load_settings
 from goald_adapters import registry
 from goald_adapters.seam import Request
 
-_SHELL_WORDS = frozenset(
-    [
-        "!",
-        ".",
-        ":",
-        "[",
-        "alias",
-        "case",
-        "cd",
-        "command",
-        "echo",
-        "eval",
-        "exec",
-        "exit",
-        "export",
-        "false",
-        "for",
-        "if",
-        "kill",
-        "printf",
-        "pwd",
-        "read",
-        "set",
-        "shift",
-        "source",
-        "test",
-        "trap",
-        "true",
-        "type",
-        "ulimit",
-        "umask",
-        "unset",
-        "until",
-        "wait",
-        "while",
-    ]
+_SHELL_WORDS = re.compile(
+    "[.:]|alias|case|cd|command|echo|eval|exec|exit|export|false|for|if|kill|printf|pwd|read|set|shift|source|test|"
+    "trap|true|type|ulimit|umask|unset|until|wait|while"
 )
 
 
@@ -77,6 +44,29 @@ class Wishes(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     draft_pr: bool = False
     ship: str | None = None
     on: str | None = None
+
+
+def wishes_on_top_of(options: RunOptions, given: Wishes) -> Wishes:
+    """For going on with a goal: what the command line does not mention stays as it was, its reviewer above all."""
+    kept: dict[str, object] = {
+        "fallback_agent": options.fallback and options.fallback.name,
+        "round_timeout_s": options.round_timeout_s,
+        "no_sandbox": options.sandbox == "off",
+        "resident": options.resident,
+        "draft_pr": options.draft_pr,
+        "ship": options.ship,
+        "on": options.queue,
+    }
+    agent, reviewer = options.agent, options.reviewer
+    if agent and given.agent is None and given.agent_cmd is None:
+        kept |= {"agent_cmd": agent.command} if agent.command else {"agent": agent.name, "model": agent.model}
+    if given.reviewer is None and given.reviewer_cmd is None and not given.no_review:
+        if reviewer:
+            kept |= {"reviewer_cmd": reviewer.command} if reviewer.command else {"reviewer": reviewer.name}
+        else:
+            kept["no_review"] = agent is not None and agent.command is None
+    unmentioned = {name: value for name, value in kept.items() if not getattr(given, name)}
+    return msgspec.structs.replace(given, writable=(*options.writable, *given.writable), **unmentioned)
 
 
 def settle_options(
@@ -165,7 +155,7 @@ def _own_command(command: str, flag: str, env: Mapping[str, str] | None, workspa
     first = re.match(r"\s*([\w./+-]+)(?:\s(?!\s*\()|$)", command)
     program = first[1] if first else ":"
     found = shutil.which(str(workspace / program) if "/" in program else program, path=env.get("PATH", os.defpath))
-    if not found and program not in _SHELL_WORDS and program != "goalctl":
+    if not found and not _SHELL_WORDS.fullmatch(program) and program != "goalctl":
         message = f"{flag} starts with {shlex.quote(program)}, which is not a program that can be run."
         raise Invalid("no-agent", message, f"Check its spelling and its execute bit. It runs in {workspace}.")
     return AgentChoice("command", command)

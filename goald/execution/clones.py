@@ -33,7 +33,7 @@ class Git:
         if done.returncode:
             said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace")[-600:]
             raise GoaldError("git-failed", f"git failed in {self._folder}: {said}")
-        return os.fsdecode(done.stdout).strip()
+        return os.fsdecode(done.stdout).removesuffix("\n")
 
     def optional(self, *arguments: str) -> str | None:
         try:
@@ -101,8 +101,12 @@ def commit_work(
     env: Mapping[str, str],
     *,
     with_history: bool = True,
+    all_tracked: bool = False,
 ) -> str:
-    """A commit in the owner's repository: `base` with these paths as the clone has them, after the agent's commits."""
+    """A commit in the owner's repository: `base` with these paths as the clone has them, after the agent's commits.
+
+    `all_tracked` adds every file of `base` that has changed, also through the set-up or a check.
+    """
     owners = Git(project, env)
     with tempfile.TemporaryDirectory(dir=clone.parent, prefix=".index-") as scratch:
         git_dir = owners("rev-parse", "--absolute-git-dir")
@@ -110,6 +114,7 @@ def commit_work(
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
         staging(*plain, "read-tree", base)
         listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        listed += os.fsencode(staging(*plain, "ls-files", "--modified", "-z")) if all_tracked else b""
         staging(*plain, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
         tree = staging(*plain, "write-tree")
     parent = _fetch_head(owners, clone) if with_history else None
@@ -142,6 +147,8 @@ def require_branch_name(project: Path, branch: str, env: Mapping[str, str]) -> N
     owners = Git(project, env)
     if branch.startswith("-") or owners.optional("check-ref-format", f"refs/heads/{branch}") is None:
         raise Invalid("bad-branch", f"{branch!r} is not a valid branch name.", "Choose another.")
+    if below := owners("for-each-ref", "--count=1", "--format=%(refname:short)", f"refs/heads/{branch}/"):
+        raise Invalid("bad-branch", f"The branch {below} leaves no room for {branch}.", f"Rename {below}.")
     prefix = branch
     while prefix := prefix.rpartition("/")[0]:
         if owners.commit_of(f"refs/heads/{prefix}"):

@@ -130,6 +130,18 @@ def read_exit(folder: Path) -> Exit:
     return Exit(cast(Ending, ending), int(code), float(seconds), stdout, stderr, (folder / "exit").stat().st_mtime)
 
 
+def end_strays(variable: str) -> None:
+    """Without a sandbox, a job outlives a keeper that was killed. A variable that only that job was given finds it."""
+    entry, found = b"\0" + os.fsencode(variable) + b"\0", True
+    while found:
+        found = False
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError), open(os.pidfd_open(pid), "rb") as process:
+                if pid != os.getpid() and entry in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
+                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                    found = True
+
+
 class Abandoned(Exception):
     """The work that a runner served is no longer wanted."""
 

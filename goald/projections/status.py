@@ -65,7 +65,7 @@ def goal_view(goal: Goal, tree_now: str | None = None) -> GoalView:
         ],
         checked=checked,
         not_checked=not_checked,
-        notices=[notice for event in (goal.last_attempt, published) if event for notice in event.notices],
+        notices=_notices(goal),
         decisions=[decision_view(goal, decision) for decision in goal.decisions.values()],
         budget=asdict(goal.budget),
         usage=asdict(goal.usage),
@@ -82,6 +82,12 @@ def goal_view(goal: Goal, tree_now: str | None = None) -> GoalView:
         pull_request=published.pull_request if published else None,
         diffstat=dict(zip(("files", "added", "removed"), diffstat, strict=True)) if diffstat else None,
     )
+
+
+def _notices(goal: Goal) -> list[str]:
+    notices = [notice for event in (goal.last_attempt, goal.published) if event for notice in event.notices]
+    unread = goal.messages if goal.status == "done" and goal.options.agent and not goal.options.resident else ()
+    return notices + [f"It was proved before any round got your message: {message.text}" for message in unread]
 
 
 def criterion_view(goal: Goal, criterion: Criterion, tree: str | None) -> CriterionView:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from goald.errors import GoaldError
 from goald.files import replace_file
 from goald.proof.git import Git, common_dir_of, split_paths
 
@@ -84,6 +85,8 @@ class Store:
         return loose.exists() or self.git()("cat-file", "-t", tree, check=False) == b"tree\n"
 
     def diff(self, before: str, after: str, *, bytes_max: int) -> bytes:
+        if not (self.has(before) and self.has(after)):
+            raise GoaldError("tree-lost", f"Its snapshots are no longer in {self.git_dir}.", "Use git diff instead.")
         return self.patch(before, after, "--binary", bytes_max=bytes_max)
 
     def patch(self, before: str, after: str, *options: str, paths: Iterable[str] = (), bytes_max: int) -> bytes:

@@ -175,7 +175,9 @@ def _apply_layers(
         for command in trial.green():
             if is_green() and not command.asks:
                 layer(trial, command)
-    able_to_fail = _any_red(criteria, first)
+    # A waived invariant was red and still is, which says nothing of the work.
+    passed = _passed(trial, answers)
+    able_to_fail = _any_red([criterion for criterion in criteria if criterion.id in passed], first)
     for command in trial.green():
         if is_green() and not (able_to_fail and command.asks):
             shown = baseline.hidden_failures_are_fixed(command) or baseline.new_tests_fail_at_start(trial, command)
@@ -231,8 +233,12 @@ def _may_stay_red(criterion: Criterion, first: Mapping[str, CheckResult]) -> boo
     return not criterion.essential or (criterion.invariant and _any_red([criterion], first))
 
 
+def _passed(trial: Trial, answers: Answers) -> set[str]:
+    return {command.id for command in trial.green()} | {name for name, (green, _) in answers.items() if green}
+
+
 def _is_green(trial: Trial, criteria: Sequence[Criterion], answers: Answers, first: Mapping[str, CheckResult]) -> bool:
-    passed = {command.id for command in trial.green()} | {name for name, (green, _) in answers.items() if green}
+    passed = _passed(trial, answers)
     refused = any(finding.effect == "refuse" for finding in trial.findings)
     return not refused and all(criterion.id in passed or _may_stay_red(criterion, first) for criterion in criteria)
 

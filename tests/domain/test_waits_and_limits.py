@@ -94,10 +94,18 @@ def test_a_declared_wait_launches_nothing_is_no_stall_and_wakes_once_across_a_re
 def test_the_backstop_ends_a_goal_that_has_no_budget(scene):
     scene.start()
     while scene.goal().attempt:
+        scene.do("g", lambda goal: [events.StepChanged(f"S{goal.rounds}", done=True)])
+        scene.end_round()
+    assert (scene.goal().reason, scene.goal().rounds) == ("budget", 200)
+
+
+def test_an_agent_that_only_ever_waits_is_stopped(scene):
+    scene.start()
+    while scene.goal().attempt:
         scene.do("g", lambda goal: agent.wait(goal, 1, "", scene.now))
         scene.end_round()
         scene.pass_time(seconds=1)
-    assert (scene.goal().reason, scene.goal().rounds) == ("budget", 200)
+    assert (scene.goal().reason, scene.goal().rounds) == ("stalled", 15)
 
 
 def test_a_pause_during_a_wait_holds_and_paused_time_is_not_spent(scene):

@@ -23,6 +23,7 @@ def test_mistakes_on_the_command_line_start_nothing(host):
         (("run", "fix it", "--until", "false", "--agent", "codex"), "not on the PATH"),
         (("run", "fix it", "--until", "false", "--agent-cmd", "./no-such-agent --flag"), "no-such-agent"),
         (("run", "caf\udce9", "--until", "false", "--agent-cmd", "true"), "UTF-8"),
+        (("run", "goall.yaml", "--until", "false", "--agent-cmd", "true"), "no contract file"),
         (("stauts",), "Did you mean status?"),
         (("status", "nothing"), "no goal"),
     ]

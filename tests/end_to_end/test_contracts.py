@@ -193,3 +193,41 @@ def test_a_prd_gets_one_story_a_round_and_passes_is_never_proof(host):
         sed -i s/false/true/g prd.json; [ $GOALD_ROUND = 2 ] || touch $story; {CLAIM}"""
     assert run(host, "prd.json", agent)["rounds"] == 5
     assert (host.shared / "order").read_text().split() == ["a", "b", "b", "c", "d"]
+
+
+def test_a_waived_invariant_does_not_make_checks_that_were_always_green_count(host):
+    host.repo()
+    run(
+        host, write_contract(host.root, [command("C1", "true")], invariants=[command("I1", "false")]), "true", expect=20
+    )
+    host.ctl("decide", "g", "accept")
+    assert host.json("wait", "g", expect=20)["reason"] == "unproven"
+
+
+def test_verifying_a_stopped_goal_never_starts_a_round_over_the_owners_edit(host):
+    project = host.repo()
+    run(host, write_contract(host.root, [FIXED, HUMAN]), FIX, expect=20)
+    (project / "value.txt").write_text("mine\n")
+    host.ctl("verify", "g", expect=10)
+    assert (host.json("wait", "g", expect=20)["status"], (project / "value.txt").read_text()) == ("paused", "mine\n")
+
+
+def test_a_pause_ends_a_review_that_was_asked_for_during_a_pause(host):
+    project = host.repo()
+    host.run("true", "--reviewer-cmd", 'touch "$SHARED/reviewing"; sleep 600', expect=20)
+    host.ctl("pause", "g")
+    (project / "value.txt").write_text("fixed\n")
+    verifying = host.spawn("verify", "g")
+    wait_for((host.shared / "reviewing").exists)
+    assert host.json("pause", "g")["at_rest"] and not host.keepers()
+    verifying.communicate()
+    assert verifying.returncode == 10
+
+
+def test_an_amendment_is_refused_like_a_start_and_never_shares_a_tree(host):
+    host.repo()
+    run(host, write_contract(host.root, [FIXED]), "true", expect=20)
+    for keys in ({"verification": {"mode": "strict"}}, {"budget": {"cost_usd": 5}}):
+        host.ctl("amend", "g", write_contract(host.shared, [FIXED], **keys), "--why", "x", expect=2)
+    host.ctl("start", "other", "--until", "false")
+    assert host.json("amend", "g", write_contract(host.shared, [FIXED], why="More"), "--why", "x")["status"] == "paused"

@@ -220,3 +220,35 @@ def test_the_prompt_stays_bounded_however_much_is_printed_and_noted(host):
     (host.shared / "go").touch()
     host.ctl("wait", "g", expect=20)
     assert max(map(int, (host.shared / "sizes").read_text().split())) < 25_000
+
+
+def test_the_id_of_a_goal_that_cannot_go_on_starts_no_other(host):
+    host.repo()
+    host.run(HOLD, "--worktree", "--detach")
+    for command in (("run", "g", "--agent-cmd", "true"), ("start", "g")):
+        assert "already" in host.ctl(*command, expect=3).stderr
+    assert [goal["id"] for goal in host.json("status")["goals"]] == ["g"]
+
+
+def test_going_on_keeps_the_options_that_are_not_mentioned_and_finds_a_numbered_id(host):
+    host.repo()
+    words = ("run", "fix it", "--until", "grep -q fixed value.txt", "--rounds", "1")
+    host.ctl("cancel", host.json(*words, "--agent-cmd", "true", expect=20)["id"])
+    host.ctl(*words, "--agent-cmd", FIX_IN_ROUND_TWO, "--reviewer-cmd", "false", "--writable", host.shared, expect=20)
+    status = host.json(*words, expect=20)
+    assert (status["id"], status["reason"], status["reviewer"]) == ("fix-it-2", "provider", "false")
+    assert (host.shared / "prompt-2").exists()
+
+
+def test_a_note_on_progress_does_not_put_off_the_checks(host):
+    host.repo()
+    assert host.run("echo fixed >value.txt; goalctl agent progress 'Fixed it'")["rounds"] == 1
+
+
+def test_an_agent_can_commit_inside_a_submodule(host):
+    project = host.repo()
+    git(project, "clone", "-q", str(project), str(host.root / "library"))
+    git(project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(host.root / "library"))
+    agent = "echo fixed >value.txt; git -c user.name=a -c user.email=a@example.invalid commit -qam Fix"
+    host.run(agent, cwd=project / "library")
+    assert git(project / "library", "log", "-1", "--format=%s") == "Fix"

@@ -117,3 +117,13 @@ def test_a_torn_tail_is_set_aside_and_reported(host):
     assert host.status() == before
     with open(host.json("daemon", "status")["set_aside"], "rb") as kept:
         assert kept.read() == b'{"type":"note.add'
+
+
+def test_without_a_sandbox_an_agent_does_not_outlive_its_killed_keeper(host):
+    host.repo()
+    host.run('exec 9>"$SHARED/lock"; flock -n 9 && { touch "$SHARED/up-$$"; sleep 600; }', "--no-sandbox", "--detach")
+    wait_for(lambda: list(host.shared.glob("up-*")))
+    end_process(host.keepers()[0], signal.SIGKILL)
+    wait_for(lambda: len(list(host.shared.glob("up-*"))) == 2)
+    host.ctl("cancel", "g")
+    assert host.can_lock(host.shared / "lock")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -171,3 +172,11 @@ def test_a_draft_pull_request_and_the_hand_off_are_opt_in(host):
     assert git(host.root / "origin.git", "branch").split() == ["goal/g"]
     assert "--draft --head=goal/g" in (host.shared / "gh").read_text()
     assert (host.shared / "shipped").read_text() == "goal/g https://pr.invalid/1\n"
+
+
+def test_the_branch_has_what_a_check_rewrote_and_ignored_work_is_saved(host):
+    project = host.repo({"value.txt": "broken\n", ".gitignore": "dist/\n"})
+    check = "sed -i s/broken/fixed/ value.txt; grep -q built dist/a"
+    status = host.run("mkdir -p dist; echo built >dist/a; touch note.txt", "--worktree", until=check)
+    assert git(project, "show", "goal/g:value.txt") == "fixed"
+    assert Path(status["notices"][0].rpartition(" ")[2], "dist/a").read_text() == "built\n"

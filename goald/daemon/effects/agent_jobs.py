@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from goald.daemon.effects.keeping import Outcome
-from goald.daemon.effects.surroundings import desk_of, job_sandbox, require_workspace
+from goald.daemon.effects.surroundings import desk_of, job_sandbox, project_to_show, require_workspace
 from goald.daemon.layout import Layout
 from goald.domain.goals.events import Role
 from goald.domain.goals.terms import AgentChoice, RunOptions
@@ -69,8 +69,7 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
     git_writable, git_readonly = git_guards(order.workspace)
     writable = (order.workspace, *git_writable) if is_worker else ()
     readonly = (*git_readonly, *order.readonly) if is_worker else (order.workspace, *order.readable)
-    if order.project != order.workspace:
-        readonly += (order.project,)
+    readonly += project_to_show(order.project, order.workspace)
     sandbox = job_sandbox(
         layout,
         order.options,
@@ -107,7 +106,7 @@ def tidy_up(workspace: Path, folder: Path, outcome: Outcome) -> tuple[str, ...]:
         "overflow": "The agent was ended, because its output could not be stored.",
         "lost": "The attempt was lost, as in a reboot.",
     }
-    if outcome.ending in endings:
+    if outcome.ending in endings and not (outcome.ending == "lost" and outcome.notices):
         notices.append(endings[outcome.ending])
     elif outcome.ending == "exited" and outcome.exit_code and not outcome.result.failure:
         notices.append(

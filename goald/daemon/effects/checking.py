@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import job_env, job_sandbox, require_workspace
+from goald.daemon.effects.surroundings import job_env, job_sandbox, project_to_show, require_workspace
 from goald.daemon.layout import Layout
 from goald.domain.contract import Contract
 from goald.domain.evidence import CheckResult, Scope, Verdict
@@ -51,7 +51,7 @@ def site_for(bench: Bench, order: CheckOrder) -> Iterator[Site]:
     require_workspace(workspace)
     env = job_env(layout, order.stream, folder, **order.variables)
     git_writable, git_readonly = git_guards(workspace)
-    readonly = (*git_readonly, order.project) if order.project != workspace else git_readonly
+    readonly = (*git_readonly, *project_to_show(order.project, workspace))
     sandbox = job_sandbox(layout, order.options, env, folder, writable=(workspace, *git_writable), readonly=readonly)
     (folder / "scratch").mkdir(exist_ok=True)
     pointers = git_pointers(workspace)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from goald.daemon.effects.surroundings import job_env, job_sandbox
+from goald.daemon.effects.surroundings import job_env, job_sandbox, project_to_show
 from goald.daemon.layout import Layout
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import RunOptions
@@ -37,7 +37,7 @@ def run_setup(
         return
     env = job_env(layout, stream, folder, GOALD_PROJECT=str(project))
     git_writable, git_readonly = git_guards(workspace)
-    readonly = git_readonly if project == workspace else (*git_readonly, project)
+    readonly = (*git_readonly, *project_to_show(project, workspace))
     sandbox = job_sandbox(layout, options, env, folder, writable=(workspace, *git_writable), readonly=readonly)
     argv = ("sh", "-c", f"exec 2>&1\n{options.setup}")
     timeout_s = load_settings().check_timeout.seconds

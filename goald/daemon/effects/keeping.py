@@ -14,8 +14,9 @@ from goald.daemon.logs import log
 from goald.daemon.reconciler import in_thread
 from goald.domain.attempts import Ending, Failure, Usage
 from goald.errors import GoaldError
-from goald.execution.jobs import Job, Keeper, read_exit, was_started
+from goald.execution.jobs import Job, Keeper, end_strays, read_exit, was_started
 from goald.files import read_tail
+from goald.home import SOCKET_NAME
 from goald_adapters.seam import Result, Transcript
 
 LINE_BYTES_MAX = 4 << 20
@@ -96,6 +97,8 @@ async def keep(folder: Path, transcript: Transcript, make_job: Callable[[], Job]
         finally:
             keeper.close()
     exit_ = read_exit(folder)
+    if exit_.ending == "lost":
+        await in_thread(lambda: end_strays(f"GOALD_SOCKET={desk_of(folder) / SOCKET_NAME}"))
     await in_thread(lambda: follower.read(to_the_end=True))
     stderr = read_tail(exit_.stderr, STDERR_TAIL_BYTES)
     # Not now: after downtime, a reset at "5pm" that has passed would be taken for tomorrow's.

@@ -1,5 +1,6 @@
 """When a goal stops or ends: puts its work where the owner can get at it, and clears up what is no longer needed."""
 
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,8 @@ from goald.domain.lifecycle import FINAL
 from goald.errors import GoaldError
 from goald.execution import clones, pull_requests
 from goald.files import remove_folder, replace_file
+from goald.proof.layout import holds_dependencies, is_cache
+from goald.proof.site import listing
 from goald.repos import find_repository
 
 
@@ -56,6 +59,8 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
         published = replace(published, tree=tree, diffstat=store.diffstat(start, tree))
         if goal.options.isolated:
             published = _put_on_branch(layout, goal, published, env)
+            if goal.status in FINAL:
+                published = replace(published, notices=_keep_ignored_work(layout, goal))
         repository = find_repository(goal.project)
         if repository and tree != start and (goal.status != "done" or not goal.options.isolated):
             trees = {"start": start, "last": tree, "best": goal.best_tree or tree}
@@ -71,7 +76,7 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
                 pull_requests.ship(Path(goal.project), goal.options.ship, env | variables)
     except (GoaldError, OSError) as error:
         kept = f" The workspace is kept: {goal.workspace}" if goal.options.isolated and not published.branch else ""
-        return replace(published, notices=(f"Could not publish all of the work: {error}{kept}",))
+        return replace(published, notices=(*published.notices, f"Could not publish all of the work: {error}{kept}"))
     return published
 
 
@@ -81,10 +86,30 @@ def _put_on_branch(layout: Layout, goal: Goal, published: WorkPublished, env: di
     project, earlier = Path(goal.project), goal.published
     base = (layout.private(goal.stream) / "base").read_text()
     paths = [change.path for change in store_of(layout, goal.project).changes(goal.first.tree, published.tree)]
-    commit = clones.commit_work(project, Path(goal.workspace), base, paths, _commit_message(goal), env)
+    commit = clones.commit_work(
+        project, Path(goal.workspace), base, paths, _commit_message(goal), env, all_tracked=True
+    )
     wanted = (earlier.branch if earlier else None) or goal.options.branch or f"goal/{goal.id}"
     branch, commit = clones.set_branch(project, wanted, commit, earlier.commit if earlier else None, env)
     return replace(published, branch=branch, commit=commit)
+
+
+def _keep_ignored_work(layout: Layout, goal: Goal) -> tuple[str, ...]:
+    """No branch has the files that git ignores, so those written since the first round are saved from the clean-up."""
+    first_round, workspace = layout.attempt(goal.stream, 1), Path(goal.workspace)
+    if not (first_round / "stdin").exists():
+        return ()
+    since, kept, folder = (first_round / "stdin").stat().st_mtime, [], layout.jobs / goal.stream / "ignored-files"
+    pending = [workspace / path for path in tracker_of(layout, goal).outside()]
+    for path in pending:
+        if path.is_symlink() or not path.is_dir():
+            if path.is_file() and not path.is_symlink() and path.stat().st_mtime >= since:
+                kept.append(str(path.relative_to(workspace)))
+                (folder / kept[-1]).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, folder / kept[-1])
+        elif not is_cache(path) and not holds_dependencies(path):
+            pending += path.iterdir()
+    return (f"Files that git ignores are not on the branch ({listing(kept, 3)}). They are in {folder}",) if kept else ()
 
 
 def _commit_message(goal: Goal) -> str:

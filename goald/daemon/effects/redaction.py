@@ -1,5 +1,6 @@
 """Keeps the values of a goal's environment out of the log, although agents and checks may print them."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -12,9 +13,10 @@ from goald.text import encodable
 
 T = TypeVar("T")
 
-_FREE_TEXT = frozenset(
-    {"blocker", "detail", "evidence", "message", "next_steps", "notices", "reason", "summary", "text"}
+_FREE_TEXT = re.compile(
+    "blocker(_key)?|changes|commands|detail|evidence|files|message|next_steps|notices|reason|summary|text|why"
 )
+_FRAGMENT_CHARS_MIN = 12
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 _DESCRIBES_THE_MACHINE = re.compile(r"USER|LOGNAME|HOSTNAME|LANG|LANGUAGE|LC_.*|TERM.*|COLORTERM|TZ|XDG_.*|GOALD_.*|_")
 
@@ -23,12 +25,16 @@ class Redactor:
     """Puts `$NAME` in place of each value. Paths and very short values stay, or evidence would be unreadable."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        self._names = {value: name for name, value in env.items() if _is_private(name, value)}
+        private = {name: value for name, value in env.items() if _is_private(name, value)}
+        self._names = {form: name for name, value in private.items() for form in _forms(value)}
         self._values = sorted(self._names, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for value in self._values:
-            text = text.replace(value, f"${self._names[value]}")
+            name = self._names[value]
+            text = text.replace(value, f"${name}")
+            if len(value) > _FRAGMENT_CHARS_MIN and _SECRET_NAME.search(name):
+                text = _without_cut_ends(text, value, f"${name}")
         return encodable(text)
 
     def record(self, record: T) -> T:
@@ -43,11 +49,31 @@ class Redactor:
             return tuple(self._walk(item, is_free_text) for item in value)
         if isinstance(value, msgspec.Struct):
             fields = value.__struct_fields__
-            return replace(value, **{name: self._walk(getattr(value, name), name in _FREE_TEXT) for name in fields})
+            return replace(
+                value, **{name: self._walk(getattr(value, name), bool(_FREE_TEXT.fullmatch(name))) for name in fields}
+            )
         return value
 
 
 def _is_private(name: str, value: str) -> bool:
-    if len(value) < (5 if _SECRET_NAME.search(name) else 8) or _DESCRIBES_THE_MACHINE.fullmatch(name):
+    is_secret = _SECRET_NAME.search(name)
+    if len(value) < (5 if is_secret else 8) or (not is_secret and _DESCRIBES_THE_MACHINE.fullmatch(name)):
         return False
     return not (value.startswith("/") and os.path.exists(value.partition(":")[0]))
+
+
+def _forms(value: str) -> set[str]:
+    """As it is, escaped for JSON, and line by line, since text is reflowed on its way to the log."""
+    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= _FRAGMENT_CHARS_MIN}
+    return {value, json.dumps(value, ensure_ascii=False)[1:-1], *lines}
+
+
+def _without_cut_ends(text: str, value: str, stand_in: str) -> str:
+    """Where long text was cut in the middle of a secret, its start or its end is left."""
+    for step in (1, -1):
+        text, value = text[::step], value[::step]
+        first, *rest = text.split(value[:_FRAGMENT_CHARS_MIN])
+        remainder = value[_FRAGMENT_CHARS_MIN:]
+        tails = (part[len(os.path.commonprefix([part, remainder])) :] for part in rest)  # noqa: RUF071
+        text = stand_in[::step].join([first, *tails])[::step]
+    return text

@@ -15,6 +15,7 @@ from goald.execution.sandbox import INSTALL_HINT, Sandbox, find_bwrap
 from goald.home import SOCKET_NAME, default_home
 from goald.proof.store import Store
 from goald.proof.tracker import Tracker
+from goald.repos import find_repository
 from goald.settings import settings_path
 
 SET_FOR_EACH_JOB = ("GOALD_GOAL", "GOALD_ROUND", "GOALD_AGENT", "GOALD_HANDOFF", "GOALD_SIGNAL", "GOALD_ACK")
@@ -43,6 +44,12 @@ def job_env(layout: Layout, stream: str, job: Path, **variables: str) -> dict[st
     env = {name: value for name, value in layout.env(stream).items() if name not in SET_FOR_EACH_JOB}
     path = f"{layout.bin}:{env.get('PATH', os.defpath)}"
     return env | {"PATH": path, "GOALD_SOCKET": str(desk_of(job) / SOCKET_NAME), **variables}
+
+
+def project_to_show(project: Path, workspace: Path) -> tuple[Path, ...]:
+    """The project, to mount read-only where the work happens elsewhere. A submodule's is its own git folder."""
+    repository = find_repository(str(workspace))
+    return () if str(project) in (str(workspace), repository and repository.common_git_dir) else (project,)
 
 
 def signal_variables(folder: Path) -> dict[str, str]:

@@ -10,7 +10,7 @@ from goald.daemon.host import Host
 from goald.daemon.identity import Caller
 from goald.daemon.methods.registry import METHODS, Call
 from goald.errors import Invalid, Refused
-from goald.text import clip
+from goald.text import clip, encodable
 from goald.version import __version__
 
 KEY_CHARS_MAX = 128
@@ -38,4 +38,6 @@ async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any])
         raise Invalid("bad-params", f"Bad input for {name}: {error}") from None
     if len(params.key) > KEY_CHARS_MAX or not (params.key.isascii() and params.key.isprintable()):
         raise Invalid("bad-params", f"A key has at most {KEY_CHARS_MAX} printable ASCII characters.")
+    if params.cwd and params.cwd != encodable(params.cwd):
+        raise Invalid("not-utf-8", f"The path {encodable(params.cwd)} is not valid UTF-8.", "Rename that folder.")
     return await handler(Call(host, caller, params), params)

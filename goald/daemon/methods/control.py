@@ -1,6 +1,7 @@
 """The owner's controls over work that has begun."""
 
 import asyncio
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,8 @@ from goald.daemon.methods.queries import current_tree, shown
 from goald.daemon.methods.registry import Call, Target, method
 from goald.daemon.new_goals import require_known_cost
 from goald.domain import model
-from goald.domain.base import Subject
+from goald.domain.base import Event, Subject
+from goald.domain.batches.state import Batch
 from goald.domain.contract import Budget
 from goald.domain.goals import owner
 from goald.domain.goals.state import Goal
@@ -55,7 +57,12 @@ class DiffParams(Target, kw_only=True):
 def take_env(call: Call, subject: Subject, env: dict[str, str] | None, replace: bool = False) -> None:
     layout = call.host.layout
     for part in (call.host.world[stream] for stream in subject.streams):
-        if env is not None and not part.finished and (replace or not layout.has_env(part.stream)):
+        if (
+            env is not None
+            and not part.finished
+            and not isinstance(part, Batch)
+            and (replace or not layout.has_env(part.stream))
+        ):
             workspace = Path(part.workspace) if isinstance(part, Goal) and part.options.isolated else None
             layout.save_env(part.stream, redirected_env(env, Path(part.project), workspace) if workspace else env)
 
@@ -83,10 +90,16 @@ async def cancel(call: Call, params: Target) -> object:
 @method("resume")
 async def resume(call: Call, params: ResumeParams) -> object:
     subject = call.find(params.goal)
-    if params.cost_usd and isinstance(subject, Goal):
-        require_known_cost(subject.options.agent.name if subject.options.agent else "command")
-    take_env(call, subject, params.env, params.replace_env)
-    await call.decide(subject, lambda subject, now: model.resume(subject, params.budget, call.host.world, now))
+    for goal in (call.host.world[stream] for stream in subject.streams) if params.cost_usd else ():
+        if isinstance(goal, Goal):
+            require_known_cost(goal.options.agent.name if goal.options.agent else "command")
+
+    def command(subject: Subject, now: datetime) -> list[Event]:
+        resumed = model.resume(subject, params.budget, call.host.world, now)
+        take_env(call, subject, params.env, params.replace_env)
+        return resumed
+
+    await call.decide(subject, command)
     return shown(call.host, call.host.world[subject.stream])
 
 
@@ -125,10 +138,8 @@ async def _verify_ended(call: Call, goal: Goal) -> object:
         return goal_view(goal)
     view = goal_view(goal, tree_now := await current_tree(call.host, goal))
     if tree_now != goal.tree:
-        view["exit"], view["detail"] = (
-            10,
-            "It was proved, but the work tree has changed since. Start a new goal for this tree.",
-        )
+        view["exit"] = 10
+        view["detail"] = "It was proved, but the work tree has changed since. Start a new goal for this tree."
     return view
 
 

@@ -2,6 +2,9 @@
 
 import asyncio
 import itertools
+import os
+import re
+from datetime import datetime
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +15,7 @@ from goald.daemon.contract_files import lock_loaded, lock_words
 from goald.daemon.methods.control import Limits, take_env
 from goald.daemon.methods.queries import shown
 from goald.daemon.methods.registry import Call, method
-from goald.daemon.run_options import Wishes, settle_options
+from goald.daemon.run_options import Wishes, settle_options, wishes_on_top_of
 from goald.daemon.sessions.drafts import binding_for, with_default_reviewer
 from goald.domain.base import Event
 from goald.domain.goals import events, owner
@@ -48,21 +51,22 @@ async def start(call: Call, params: StartParams) -> object:
     repository = new_goals.require_repository(params.cwd, host.layout)
     cursor, cwd = host.journal.log.end, Path(params.cwd or "")
     earlier = _unfinished(call, repository, params.goal) if params.additions == Additions() else None
-    if earlier is None:
-        locked, source, notices = await asyncio.to_thread(_lock, call, params, repository)
-        same_id = _unfinished(call, repository, locked.contract.id)
-        earlier = same_id if same_id and same_id.locked == locked else None
+    if earlier and _can_go_on(call, earlier, params, repository):
+        locked, source, notices = earlier.locked, None, list[str]()
     else:
-        locked, source, notices = earlier.locked, None, []
+        locked, source, notices = await asyncio.to_thread(_lock, call, params, repository, earlier)
+        earlier = _same_goal(call, repository, locked, any_id=source is None and params.additions.id is None)
+        earlier = earlier if earlier and _can_go_on(call, earlier, params, repository) else None
     work_tree = new_goals.work_tree_for(locked.contract, repository)
+    wishes = wishes_on_top_of(earlier.options, params.wishes) if earlier else params.wishes
     options, about_options = await asyncio.to_thread(
-        settle_options, params.wishes, params.env, cwd, work_tree, drive=params.drive
+        settle_options, wishes, params.env, cwd, work_tree, drive=params.drive
     )
     binding = None if params.drive and not call.caller.cli else binding_for(host.layout, call.caller, params.session)
     options = with_default_reviewer(options, params.wishes, binding, params.env)
     if not params.drive and call.caller.kind == "owner":
         remember_owner(str(host.layout.home), call.caller.pid)
-    if earlier and _can_go_on(earlier, params, work_tree) and call.caller.kind == "owner":
+    if earlier:
         stream = await _go_on(call, params, earlier, options)
         notices.append(f"Going on with {earlier.id}, after {earlier.rounds} rounds.")
     else:
@@ -81,20 +85,37 @@ def _unfinished(call: Call, repository: Repository, goal_id: str) -> Goal | None
     return next((goal for goal in goals if (goal.project, goal.id) == (repository.project, goal_id)), None)
 
 
-def _can_go_on(goal: Goal, params: StartParams, work_tree: Path) -> bool:
+def _same_goal(call: Call, repository: Repository, locked: Locked, *, any_id: bool) -> Goal | None:
+    """An unfinished goal with this contract. One that was given in words may have had a number added to its id."""
+    for goal in call.host.world.unfinished(Goal):
+        wanted = replace(locked.contract, id=goal.id) if any_id else locked.contract
+        is_same = goal.contract == wanted and (any_id or goal.locked.lock == locked.lock)
+        if is_same and goal.project == repository.project and goal.status not in FINAL:
+            return goal
+    return None
+
+
+def _can_go_on(call: Call, goal: Goal, params: StartParams, repository: Repository) -> bool:
     """The same goal again: it has stopped, or an agent of the owner's had it and goald is to take over."""
+    work_tree = new_goals.work_tree_for(goal.contract, repository)
     same_place = goal.options.isolated or (goal.workspace == str(work_tree) and not params.wishes.worktree)
     taken_over = goal.options.agent is None and goal.status != "draft"
-    return params.drive and same_place and (goal.status in STOPPED or taken_over)
+    return call.caller.kind == "owner" and params.drive and same_place and (goal.status in STOPPED or taken_over)
 
 
-def _lock(call: Call, params: StartParams, repository: Repository) -> tuple[Locked, Path | None, list[str]]:
+def _lock(
+    call: Call, params: StartParams, repository: Repository, named: Goal | None
+) -> tuple[Locked, Path | None, list[str]]:
     cwd, name = Path(params.cwd or ""), params.goal
-    if params.additions.until and not (len(name) < 255 and (cwd / name).is_file() and Path(name).suffix):
+    # A file's name with a slip in it must not pass for words, or its criteria would be dropped.
+    is_a_file = re.fullmatch(r"\S+\.(ya?ml|json|md)", name, re.I) or ("." in name and os.path.isfile(cwd / name))
+    if params.additions.until and not is_a_file:
         return lock_words(name, params.additions), None, []
     from goald.contracts.load import find_contract, load  # Slow to load, and words have no use for it.
 
     source = find_contract(name, cwd, Path(repository.work_tree))
+    if source is None and named:
+        raise owner.id_in_use(named)
     if source is None:
         hint = 'For a goal in words, add the check that proves it, such as --until "pytest -q".'
         raise Invalid("no-contract", f"There is no contract file or id {clip(name, 100)!r}.", hint)
@@ -116,17 +137,14 @@ async def _go_on(call: Call, params: StartParams, goal: Goal, options: RunOption
     options = new_goals.fitted_to(
         goal.contract, options, replace(goal.budget, cost_usd=goal.budget.cost_usd or params.cost_usd)
     )
-    options = replace(
-        options,
-        resident=options.resident or goal.resident is not None,
-        isolated=kept.isolated,
-        branch=kept.branch,
-        setup=kept.setup,
-        queue=options.queue or kept.queue,
-    )
-    take_env(call, goal, params.env, replace=True)
-    changed: list[Event] = [] if options == kept else [events.OptionsChanged(options)]
-    await call.decide(goal, lambda goal, now: changed + owner.resume(goal, params.budget, call.host.world, now))
+    options = replace(options, isolated=kept.isolated, branch=kept.branch, setup=kept.setup)
+
+    def command(goal: Goal, now: datetime) -> list[Event]:
+        resumed = owner.resume(goal, params.budget, call.host.world, now)
+        take_env(call, goal, params.env, replace=True)
+        return resumed if options == kept else [events.OptionsChanged(options), *resumed]
+
+    await call.decide(goal, command)
     return goal.stream
 
 

@@ -129,7 +129,8 @@ def _unfinished(batch: Batch, world: World) -> list[Goal]:
 
 
 def pause(batch: Batch, world: World) -> list[Event]:
-    return [event for goal in _unfinished(batch, world) for event in _for(goal, owner.pause(goal))]
+    working = [goal for goal in _unfinished(batch, world) if goal.status in ACTIVE or goal.verify_requested]
+    return [event for goal in working for event in _for(goal, owner.pause(goal))]
 
 
 def cancel(batch: Batch, world: World) -> list[Event]:

@@ -15,7 +15,7 @@ from goald.domain.goals.limits import is_exhausted, limit_stop, most_spent, prov
 from goald.domain.goals.signalling import signals_of
 from goald.domain.goals.state import BUDGET_WARNING_RATIO, RESIDENT_GRACE, Goal, decision_id
 from goald.domain.goals.terms import AgentChoice
-from goald.domain.lifecycle import FINAL, STOPPED, Status, require_transition
+from goald.domain.lifecycle import ACTIVE, FINAL, STOPPED, Status, require_transition
 from goald.domain.signals import refresh
 from goald.text import one_line
 
@@ -59,7 +59,7 @@ def _advance_work(goal: Goal, world: World, now: datetime) -> list[Event]:
         if decision := goal.blocking_decision():
             return move(goal, "needs-decision", decision.kind, decision.text)
         if goal.status == "needs-decision":
-            return move(goal, "queued")
+            return _leave_the_stop(goal, world)
     if goal.bases is None or (goal.first is None and not goal.has_turn):
         return [stop] if (stop := limit_stop(goal, now)) else []
     if goal.unchecked:
@@ -67,6 +67,24 @@ def _advance_work(goal: Goal, world: World, now: datetime) -> list[Event]:
     if goal.unjudged and goal.verdict:
         return _judge(goal, goal.verdict, world, now)
     return _next_round(goal, world, now)
+
+
+def _leave_the_stop(goal: Goal, world: World) -> list[Event]:
+    """No question is left. Rounds begin again only if the owner said so, and not beside another goal's."""
+    if other := other_goal_in(world, goal.workspace, goal.stream):
+        return move(goal, "paused", detail=f"The goal {other.id} is at work in the same tree.")
+    if not goal.released and not goal.between_turns:
+        return move(goal, "paused", detail="The files have changed, so its question no longer arises.")
+    return move(goal, "queued")
+
+
+def other_goal_in(world: World, workspace: str, stream: str) -> Goal | None:
+    """Only one goal at a time may edit a work tree."""
+    for other in world.unfinished(Goal):
+        lingers = other.attempt or other.verification or (other.resident and other.status not in FINAL)
+        if other.workspace == workspace and other.stream != stream and (other.status in ACTIVE or lingers):
+            return other
+    return None
 
 
 def _supervise(goal: Goal, attempt: events.AttemptStarted, now: datetime) -> list[Event]:
@@ -153,6 +171,8 @@ def _review(goal: Goal, subjects: tuple[str, ...], world: World, now: datetime) 
         return [events.Judged("owner", ("review",)), stop]
     if until := limited_until(world, reviewer, now):
         return [events.Judged("owner", ("review",))] if goal.status in STOPPED else _wait_for_provider(goal, until)
+    if not goal.has_turn and goal.status not in STOPPED:
+        return move(goal, "queued")
     attempt = events.AttemptStarted(goal.attempts_started + 1, "reviewer", reviewer, goal.rounds, subjects=subjects)
     return [attempt, *_show(goal, "verifying", "review")]
 

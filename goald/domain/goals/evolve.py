@@ -53,7 +53,7 @@ def _status_changed(goal: Goal, event: events.StatusChanged) -> None:
         goal.has_turn = False
     if event.status in STOPPED or event.status in FINAL:
         _abandon_verification(goal)
-        goal.verify_requested = False
+        goal.verify_requested = goal.released = False
         goal.unpublished = event.seq
     if event.status in FINAL:
         goal.decisions.clear()
@@ -74,7 +74,7 @@ def _want_all_checks(goal: Goal) -> None:
 def _resumed(goal: Goal, event: events.GoalResumed) -> None:
     goal.counters = Counters()
     goal.limited_until.clear()
-    goal.cut_off = ""
+    goal.cut_off, goal.released = "", True
     goal.wait = None
     goal.cue = Cue("resume-ready", "The owner resumed the goal.", event.seq)
     _start_over(goal)
@@ -155,6 +155,7 @@ def _attempt_ended(goal: Goal, event: events.AttemptEnded) -> None:
 
 def charge_round(goal: Goal, handoff: Handoff | None, step: str | None = None) -> None:
     counters = goal.counters
+    handed_off = handoff is not goal.reported  # A note on progress does not say that work remains.
     del goal.messages[: len(goal.messages_for_round())]
     goal.rounds += 1
     goal.handoff, goal.reported, goal.rework = handoff, None, False
@@ -162,12 +163,12 @@ def charge_round(goal: Goal, handoff: Handoff | None, step: str | None = None) -
     goal.step_handed_in = step if handoff is None or goal.claimed else None
     if goal.wait is None:
         counters.rounds_without_progress += 1
-        counters.rounds_without_green += 1
+    counters.rounds_without_green += 1  # A wait counts here, or an agent could wait its whole budget away.
     blocker = _blocker_key(handoff)
     counters.blocker_repeats = counters.blocker_repeats + 1 if blocker == counters.blocker else 1
     counters.blocker = blocker
     _want_all_checks(goal)
-    if handoff and handoff.status == "active" and not goal.between_turns and not goal.verify_requested:
+    if handed_off and handoff and handoff.status == "active" and not goal.between_turns and not goal.verify_requested:
         goal.unchecked = "live"
 
 
@@ -272,6 +273,7 @@ def _decision_opened(goal: Goal, event: events.DecisionOpened) -> None:
 def _decision_closed(goal: Goal, event: events.DecisionClosed) -> None:
     decision = goal.decisions.pop(event.decision)
     if event.choice != "withdrawn":
+        goal.released |= decision.blocking
         goal.cue = Cue("feedback-answered", f"The owner chose {event.choice} for {event.decision}.", event.seq)
     if decision.tree and event.choice == "accept":
         goal.approvals |= dict.fromkeys(decision.about or (decision.kind,), decision.tree)

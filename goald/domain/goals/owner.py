@@ -5,7 +5,7 @@ from datetime import datetime
 from goald.domain.base import Event, World
 from goald.domain.contract import Budget
 from goald.domain.goals import events
-from goald.domain.goals.advance import move, withdraw
+from goald.domain.goals.advance import move, other_goal_in, withdraw
 from goald.domain.goals.limits import ROUNDS_BACKSTOP, most_spent, spending, topped_up
 from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import ACTIVE, FINAL, STOPPED
@@ -41,18 +41,15 @@ def require_text(text: str, what: str, chars_max: int) -> str:
 
 
 def require_free_tree(world: World, workspace: str, stream: str = "") -> None:
-    for other in world.unfinished(Goal):
-        editing = (
-            other.status in ACTIVE
-            or other.attempt
-            or other.verification
-            or (other.resident and other.status not in FINAL)
-        )
-        if editing and other.workspace == workspace and other.stream != stream:
-            hint = (
-                f"Wait for it, stop it with goalctl pause {other.id}, or give this goal its own tree with --worktree."
-            )
-            raise Refused("tree-busy", f"The goal {other.id} is already at work in {workspace}.", hint)
+    if other := other_goal_in(world, workspace, stream):
+        hint = f"Wait for it, stop it with goalctl pause {other.id}, or give this goal its own tree with --worktree."
+        raise Refused("tree-busy", f"The goal {other.id} is already at work in {workspace}.", hint)
+
+
+def id_in_use(goal: Goal) -> Refused:
+    onward = "wait" if goal.status in ACTIVE else "decide" if goal.status == "draft" else "resume"
+    hint = f"Go on with goalctl {onward} {goal.id}, end it with goalctl cancel {goal.id}, or pass another --id."
+    return Refused("id-in-use", f"A goal {goal.id} is already {goal.status} in this project.", hint)
 
 
 def create(
@@ -64,8 +61,7 @@ def create(
     for other in world.unfinished(Goal):
         same_id = (other.project, other.id) == (created.project, created.id)
         if same_id and other.status not in FINAL and other.stream != superseded:
-            hint = f"Go on with goalctl resume {other.id}, end it with goalctl cancel {other.id}, or pass another --id."
-            raise Refused("id-in-use", f"A goal {other.id} is already {other.status} in this project.", hint)
+            raise id_in_use(other)
     return [created] if bases is None else [created, events.GoalAdmitted(bases)]
 
 
@@ -83,7 +79,9 @@ def supersede(older: Goal, lock_prefix: str, newer_id: str) -> list[Event]:
 
 def pause(goal: Goal) -> list[Event]:
     require_started(goal)
-    return [] if goal.status in STOPPED else move(goal, "paused")
+    if goal.status == "paused" and goal.verify_requested:
+        return [events.StatusChanged("paused")]  # Again, which ends the verification that was asked for meanwhile.
+    return move(goal, "paused")
 
 
 def cancel(goal: Goal) -> list[Event]:

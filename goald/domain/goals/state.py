@@ -75,6 +75,7 @@ class Goal(Subject, kw_only=True, tag="goal"):
     detail: str = ""
     until: datetime | None = None
     decisions: dict[str, DecisionOpened] = {}
+    released: bool = False  # Since it last stopped, the owner has answered or resumed it.
 
     rounds: int = 0
     usage: Usage = Usage()

@@ -1,0 +1,34 @@
+"""However an agent or a check prints a value from the environment, it stays out of the log."""
+
+import json
+
+import pytest
+
+from goald.daemon.effects.redaction import Redactor
+from goald.domain.attempts import Handoff
+from goald.domain.goals.events import AgentReported, NoteAdded
+
+SECRET = "sk-live-0123456789abcdefghijklmnop"
+PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n-----END KEY-----"
+ENV = {"TERMINAL_API_KEY": SECRET, "PEM": PEM, "DB_PASSWORD": 'p"a\\ssword', "HOME": "/", "LANG": "en_GB.UTF-8"}
+
+
+@pytest.mark.parametrize(
+    ("printed", "recorded"),
+    [
+        (f"a {SECRET} b", "a $TERMINAL_API_KEY b"),
+        (f"a {SECRET[:20]}...", "a $TERMINAL_API_KEY..."),
+        (f"...{SECRET[9:]} b", "...$TERMINAL_API_KEY b"),
+        (" ".join(PEM.split()), "$PEM $PEM $PEM"),
+        (json.dumps({"a": ENV["DB_PASSWORD"]}), '{"a": "$DB_PASSWORD"}'),
+        ("in / with en_GB.UTF-8", "in / with en_GB.UTF-8"),
+    ],
+)
+def test_whole_cut_reflowed_and_escaped_values_are_replaced(printed, recorded):
+    assert Redactor(ENV).text(printed) == recorded
+
+
+def test_every_field_that_an_agent_fills_is_covered():
+    note = NoteAdded("edit", SECRET, files=(SECRET,), commands=(SECRET,), evidence=SECRET)
+    report = AgentReported(Handoff("blocked", *[SECRET] * 5))
+    assert SECRET not in repr([Redactor(ENV).record(event) for event in (note, report)])
