@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 EVENTS = ("stop", "session-start", "prompt", "pre-tool")
 PAYLOAD_BYTES_MAX = 64 << 20
 PATIENCE_S = HOOK_TIMEOUT_S - 60
-ANSWER_S_MAX = 6
+FIRST_ANSWER_S_MAX = 8
+LATER_ANSWER_S_MAX = 45  # The daemon is there, and the checks may be taking all of the machine.
 
 
 def add_hook_arguments(parser: argparse.ArgumentParser) -> None:
@@ -130,12 +131,13 @@ def _about_tool(payload: dict[str, Any], folder: str) -> dict[str, object]:
 def _ask(home: str, method: str, params: dict[str, Any], *, starts: bool) -> dict[str, str]:
     from goald.client import Client
 
-    deadline = time.monotonic() + PATIENCE_S
-    with Client(home, autostart=starts, timeout_s=ANSWER_S_MAX) as client:
-        while True:
-            if method in ("hook.stop", "hook.verdict", "hook.accepted"):
-                params = {name: params[name] for name in ("harness", "session", "cwd")}
-                params["patience_s"] = deadline - time.monotonic()
+    deadline, timeout_s = time.monotonic() + PATIENCE_S, FIRST_ANSWER_S_MAX
+    while True:
+        if method in ("hook.stop", "hook.verdict", "hook.accepted"):
+            params = {name: params[name] for name in ("harness", "session", "cwd")}
+            params["patience_s"] = deadline - time.monotonic()
+        with Client(home, autostart=starts, timeout_s=timeout_s) as client:
             told: dict[str, str] = client.call(method, **params)
-            if not (method := told.get("again", "")):
-                return told
+        if not (method := told.get("again", "")):
+            return told
+        timeout_s = LATER_ANSWER_S_MAX

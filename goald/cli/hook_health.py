@@ -2,13 +2,15 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
-from goald.cli.install import project_around
+from goald.cli.install import own_goalctl, project_around
 from goald.client import Client
 from goald.errors import GoaldError
 from goald.sessions.traces import fired_path
@@ -56,12 +58,24 @@ def _hooks(home: str, harness: Harness) -> list[dict[str, Any]]:
     if obstacle := harness.obstacle():
         return [_check(name, "fail", obstacle, "Remove that setting.")]
     for event, command in commands.items():
+        if harness.project and not _is_safe_to_try(command, ["hook", harness.name, event], harness.project):
+            return [_check(name, "warn", f"Not tried, since it is this project's own code: {one_line(command)}", again)]
         if fault := _fault_of(command, harness.name, event):
             return [_check(name, "fail", f"The {event} hook, {one_line(command)}, {fault}", again)]
     ages = {event: _age(fired_path(home, harness.name, event)) for event in commands}
     fired = ", ".join(f"{event} {age}" for event, age in ages.items())
     status, fix = ("warn", " ".join(harness.steps_left())) if set(ages.values()) == {"never"} else ("pass", "")
     return [_check(name, status, f"They run. Last fired: {fired}.", fix)]
+
+
+def _is_safe_to_try(command: str, arguments: list[str], project: Path) -> bool:
+    """A project's settings may come from a stranger, and doctor asks for no trust."""
+    if command == shlex.join([*own_goalctl(), *arguments]):
+        return True
+    program = command.removesuffix(f" {shlex.join(arguments)}").strip("'")
+    places = (Path(os.path.abspath(program)), Path(os.path.realpath(program)))
+    is_outside = program == "goalctl" or not any(place.is_relative_to(project) for place in places)
+    return command == shlex.join([program, *arguments]) and Path(program).name == "goalctl" and is_outside
 
 
 def _fault_of(command: str, harness: str, event: str) -> str | None:
@@ -71,7 +85,13 @@ def _fault_of(command: str, harness: str, event: str) -> str | None:
         env = {"PATH": os.defpath, "HOME": os.path.expanduser("~"), "GOALD_HOME": scratch}
         try:
             done = subprocess.run(
-                command, shell=True, input=payload.encode(), env=env, capture_output=True, timeout=PROBE_TIMEOUT_S
+                command,
+                shell=True,
+                input=payload.encode(),
+                cwd=scratch,
+                env=env,
+                capture_output=True,
+                timeout=PROBE_TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:
             return f"gave no answer in {PROBE_TIMEOUT_S} seconds."

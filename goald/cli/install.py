@@ -26,7 +26,7 @@ add_uninstall_arguments = add_install_arguments
 
 
 def install(args: argparse.Namespace) -> int:
-    return install_units(args) if args.harness == "systemd" else _change(args, _goalctl())
+    return install_units(args) if args.harness == "systemd" else _change(args, own_goalctl())
 
 
 def uninstall(args: argparse.Namespace) -> int:
@@ -38,7 +38,7 @@ def project_around(folder: str) -> Path:
     return Path(repository.work_tree if repository else folder)
 
 
-def _goalctl() -> list[str]:
+def own_goalctl() -> list[str]:
     """By its full path, since a hook may get any PATH."""
     script = Path(sys.executable).with_name("goalctl")
     return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "goald.cli"]

@@ -57,6 +57,6 @@ def _kept_by(pid: int, jobs: Path) -> Caller | None:
     except OSError:
         return None
     job = re.match(re.escape(str(jobs)) + r"/([^/]+)/(attempt|check)-(\d+)", held)
-    if job is None:
-        return None
+    if job is None:  # A remote worker on this machine relays its jobs' calls, and none of them is the owner.
+        return Caller("stranger") if re.search(r"/worker/jobs/[^/]+/(attempt|check)-\d+-", held) else None
     return Caller("attempt" if job[2] == "attempt" else "check", job[1], int(job[3]))

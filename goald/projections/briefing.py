@@ -122,7 +122,7 @@ def context_pack(goal: Goal) -> str:
         )
     )
     room = CONTEXT_BYTES_MAX - _size(rest)
-    title = "The latest notes of each type (`goalctl log` has them all)"
+    title = "The latest notes of each type (the log has them all)"
     return inert(whole) + rest + _section(title, by_turns(goal, NOTE_HEADINGS, _in_full, room - 100), room)
 
 

@@ -46,12 +46,13 @@ EVENTS = [
 ]
 
 
-def test_after_ten_thousand_notes_a_compaction_brings_back_every_constraint(host):
+@pytest.mark.parametrize("total", [500, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_after_many_notes_a_compaction_brings_back_every_constraint(host, total):
     start_contract(host)
     rules = [f"Regel {number}: ändere m{number} nicht" for number in range(25)]
     types = [name for name in get_args(NoteType) if name != "user_constraint"]
-    notes = [(types[n % len(types)], f"Notiz {n} " + "é" * 99) for n in range(10_000)]
-    notes[::400] = [("user_constraint", rule) for rule in rules]
+    notes = [(types[n % len(types)], f"Notiz {n} " + "é" * 99) for n in range(total)]
+    notes[:: total // len(rules)] = [("user_constraint", rule) for rule in rules]
     add_notes(host, notes)
 
     text = context(hook(host, "session-start", source="compact"))
@@ -65,7 +66,7 @@ def test_after_ten_thousand_notes_a_compaction_brings_back_every_constraint(host
         "Not yet proved: C2, C3",
     )
     assert [words for words in wanted if words not in text] == []
-    assert "Notiz 9999 " in text
+    assert f"Notiz {total - 1} " in text
     assert host.ctl("checkpoint", "g").stdout == text
     assert text.strip() == context(hook(host, "prompt", harness="gemini", prompt="go on"))  # It reports no compaction.
 
@@ -144,6 +145,7 @@ def test_goalkeepers_own_example(tmp_path):
     assert (len(session.contract.constraints), len(session.contract.criteria), session.problems) == (4, 1, ())
 
 
+@pytest.mark.slow
 def test_import_writes_a_contract_or_adds_the_notes_once(host):
     start_contract(host)
     goalkeeper(host.project)

@@ -12,7 +12,7 @@ from tests.sessions.support import CHECK, begin_hook, context, hook, payload, ru
 from tests.support.host import wait_for
 from tests.support.repos import git
 
-HELD = f'test ! -e "$SHARED/hold" || {{ touch "$SHARED/held"; while test -e "$SHARED/hold"; do sleep .02; done; }}; {CHECK}'
+HELD = f'while test -e "$SHARED/hold"; do touch "$SHARED/held"; sleep .02; done; {CHECK}'
 
 
 def hold(host):
@@ -117,6 +117,7 @@ def test_a_hung_daemon_traps_no_one(host):
         os.kill(pid, signal.SIGCONT)
 
 
+@pytest.mark.slow
 def test_a_turn_delivered_twice_counts_once_and_the_checks_outlast_the_hook(host):
     start(host, until=HELD)
     hold(host)
@@ -131,6 +132,7 @@ def test_a_turn_delivered_twice_counts_once_and_the_checks_outlast_the_hook(host
     assert host.json("wait", "g")["rounds"] == 1
 
 
+@pytest.mark.slow
 def test_a_claim_and_its_stop_are_checked_once(host):
     start(host, until=HELD)
     hold(host)
@@ -168,6 +170,7 @@ def test_a_pause_during_the_checks_holds(host):
     assert (status(host)["status"], status(host)["rounds"]) == ("paused", 1)
 
 
+@pytest.mark.slow
 def test_a_cancel_that_races_with_stops_is_final(host):
     start(host)
     answers = [begin_hook(host, "stop")[1] for _ in range(10)]
@@ -193,9 +196,10 @@ def test_the_owners_message_reaches_the_agent_once(host):
     assert "owner" not in hook(host, "stop")["reason"]
 
 
+@pytest.mark.slow
 def test_a_short_wait_wakes_the_agent_and_a_long_one_releases_it(host):
     start(host)
-    host.ctl("agent", "wait", "1.5")
+    host.ctl("agent", "wait", "8")
     assert "is over" in hook(host, "stop")["reason"]
     assert ["decision" in hook(host, "stop") for _ in range(3)] == [True, True, False]  # The wait was no stall.
     host.ctl("resume", "g")
@@ -225,7 +229,8 @@ def test_a_goal_whose_cli_has_gone_is_unattended_and_run_takes_it_over(host):
     cli = running_cli(host)
     cli.exit()
     assert "g is unattended" in running_cli(host, "B").hook("session-start")["systemMessage"]
-    agent = f"""echo '{payload(host)}' | env -u GOALD_SOCKET goalctl hook claude stop >"$SHARED/said"; echo fixed >value.txt"""
+    stop = f"echo '{payload(host)}' | env -u GOALD_SOCKET goalctl hook claude stop"
+    agent = f'{stop} >"$SHARED/said"; echo fixed >value.txt'
     ended = host.json("run", "g", "--agent-cmd", agent, "--writable", host.shared)
     assert (ended["status"], ended["rounds"], (host.shared / "said").read_text()) == ("done", 1, "")
 

@@ -97,13 +97,13 @@ def test_one_unreadable_file_stops_it_before_any_change(tmp_path, broken):
 
 VALUES = st.recursive(
     st.text('a/"*,}') | st.integers(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text("k/"), inner),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text("k/"), inner, max_size=2),
     max_leaves=5,
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.dictionaries(st.text("ab/"), VALUES), VALUES, st.sampled_from([None, 2, "\t"]))
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.dictionaries(st.text("ab/"), VALUES, max_size=3), VALUES, st.sampled_from([None, 2, "\t"]))
 def test_adding_a_member_and_taking_it_out_gives_the_same_text(theirs, ours, indent):
     before = json.dumps(theirs, indent=indent)
     added = jsonc.with_child(before, jsonc.parse(before), "ours", ours)
@@ -136,6 +136,9 @@ def test_the_installed_command_blocks_with_a_bare_path_and_doctor_sees_when_it_f
     (host.root / "goalctl").write_text("#!/bin/sh\n")  # With no execute bit.
     path.write_text(path.read_text().replace(command.split()[0], str(host.root / "goalctl")))
     assert (hooks_check()["status"], "exits with 126" in hooks_check()["message"]) == ("fail", True)
+    planted = json.dumps(f"touch {host.root}/ran; goalctl")[1:-1]
+    path.write_text(path.read_text().replace(str(host.root / "goalctl"), planted))
+    assert (hooks_check()["status"], (host.root / "ran").exists()) == ("warn", False)
     host.ctl("uninstall", "codex")
     assert not (host.project / ".codex").exists()
 

@@ -3,6 +3,7 @@
 import json
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.sessions.support import CONTRACT, DRAFT, FILES, StandIn, status
@@ -50,6 +51,7 @@ def test_every_verb_and_a_client_that_stays_the_owner(host):
     assert host.json("cancel", "g")["status"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_the_server_registers_the_cli_that_starts_it(host):
     host.repo()
     cli = StandIn(host)

@@ -66,7 +66,7 @@ def test_from_draft_to_proof_with_a_false_stop_blocked(host, model, agent, scope
     assert "write-goal" in model.received()[0].text
     del model.requests[:]
 
-    protected = Write(host.project / "golden/out.txt", "2\n")
+    protected = Write(host.project / "golden/new.txt", "2\n")
     model.worker(protected, Say("All done."), Shell("echo fixed | tee value.txt >copy.txt"), Say("Now it is."))
     cli.say(reply, again=True)
 
@@ -74,7 +74,7 @@ def test_from_draft_to_proof_with_a_false_stop_blocked(host, model, agent, scope
     assert RULE in accepted.rpartition("The user accepted this goal")[2]
     assert "is protected by the goal g" in denied
     assert "C2 fails" in blocked.rpartition("is not proved, so your turn goes on")[2]
-    assert (host.project / "golden/out.txt").read_text() == "1\n"
+    assert not protected.path.exists()
     assert (status(host)["status"], status(host)["rounds"]) == ("done", 2)
 
 

@@ -54,9 +54,12 @@ class Changes:
         nodes = self._nodes(path, keys)[1]
         return nodes[-1].value if len(nodes) > len(keys) else None
 
-    def set_member(self, path: Path, keys: Sequence[str], value: object) -> None:
-        """None removes it."""
-        if self.json_at(path, keys) == value:
+    def set_member(self, path: Path, keys: Sequence[str], value: dict[str, Any] | None) -> None:
+        """None removes it. Keys that the user has added to it stay."""
+        present = self.json_at(path, keys)
+        if isinstance(present, dict) and value is not None:
+            value = present | value
+        if present == value:
             return
         text, nodes = self._nodes(path, keys)
         if len(nodes) > len(keys):
@@ -114,7 +117,10 @@ class Changes:
         before = self.text(path) or ""
         try:
             document = tomlkit.parse(before)
-            if document.get(section, {}).get(name) == table:
+            present = document.unwrap().get(section, {}).get(name)
+            if isinstance(present, dict) and table is not None:
+                table = present | dict(table)
+            if present == table:
                 return
             if table is None:
                 del document[section][name]
@@ -129,7 +135,7 @@ class Changes:
 
     def set_folder(self, folder: Path, files: Mapping[str, str], *, wanted: bool) -> None:
         """A folder that someone else made, or has edited since, is left alone."""
-        receipt = self.json_at(folder / _RECEIPT, ()) or {}
+        receipt = found if isinstance(found := self.json_at(folder / _RECEIPT, ()), dict) else {}
         present = {name: self.text(folder / name) for name in (*files, *filter(_stays_inside, receipt))}
         if any(text not in (None, files.get(n)) and _digest(text) != receipt.get(n) for n, text in present.items()):
             self.notes.append(f"Left {folder} alone: it is not as goald installed it.")
