@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +31,7 @@ _NOT_FOUND = re.compile(
     r"(?:(?:command )?not found|No such file or directory)$",
     re.MULTILINE,
 )
+_TOOLS = {"package.json": "node", "go.mod": "go", "Cargo.toml": "cargo"}
 _PYTHON_TOOLS = "pytest|mypy|ruff|flake8|pylint|black|coverage|tox|nox|pyright|build|pip"
 
 
@@ -44,8 +45,13 @@ class Ran:
 
 def run_command(site: Site, check: CommandCheck, view: View, secrets: Sequence[Path], *, holdout: bool = False) -> Ran:
     """`secrets` are the hold-outs' files, which only a hold-out may read."""
-    found = reach(check.run, view.read)
-    ended, report = _launch(site, check, view, secrets, holdout, None if found.only_looks else found.text)
+    found = reach(check.run, view.workspace, view.read)
+    if view.root != view.workspace:
+        _move_scripts(found.judges, view)
+    # A script outside the project cannot be followed, but a manifest shows which tools it may call.
+    tools = (tool for manifest, tool in _TOOLS.items() if (view.workspace / manifest).exists())
+    text = None if found.only_looks else " ".join((found.text, *tools))
+    ended, report = _launch(site, check, view, secrets, holdout, text)
     problem = _problem(check, ended)
     unprobed = report is None or not report.having("passed")
     if problem and unprobed and not found.only_looks and REJECTED.search(read_tail(ended.stderr, 8192)):
@@ -94,7 +100,16 @@ def _launch(
 
 
 def _moved(text: str, view: View) -> str:
-    return re.sub(re.escape(str(view.workspace)) + r"(?![\w.-])", lambda _: str(view.root), text)
+    return re.sub(rf"(?<![\w./]){re.escape(str(view.workspace))}(?![\w.-])", lambda _: str(view.root), text)
+
+
+def _move_scripts(paths: Iterable[str], view: View) -> None:
+    """A script that names the workspace would lead out of a copy."""
+    for file in (view.root / path for path in paths):
+        if file.is_file() and os.path.realpath(file) == str(file) and os.access(file, os.W_OK):
+            text = os.fsdecode(file.read_bytes())
+            if (moved := _moved(text, view)) != text:
+                file.write_bytes(os.fsencode(moved))
 
 
 def _compiled_python(site: Site, view: View) -> Path:

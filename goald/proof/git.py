@@ -19,6 +19,7 @@ _ENV = {
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_NO_LAZY_FETCH": "1",
+    "MALLOC_TOP_PAD_": str(4 << 20),  # Else glibc returns zlib's buffers to the kernel after every file.
 }
 _PROGRAM = shutil.which("git") or "git"
 # Given as arguments, since they must also beat the settings of a user's repository.

@@ -14,6 +14,7 @@ from goald.proof.views import Edits, throwaway
 from goald.text import count, one_line
 
 _TIMEOUT_S = 1800.0
+_BUILTINS = layout.word_set("cd set export exit for case trap unset eval ulimit umask read source")
 
 
 def require_runnable(trial: Trial) -> None:
@@ -27,18 +28,11 @@ def require_runnable(trial: Trial) -> None:
         if script.startswith("/"):
             found = os.path.exists(script) and (script != words[0] or os.access(script, os.X_OK))
         else:
-            found = not script.isidentifier() or _is_builtin(script) or bool(shutil.which(script, path=_path(trial)))
+            is_program = script.isidentifier() and holdout.startswith(script) and script not in _BUILTINS
+            found = not is_program or bool(shutil.which(script, path=trial.site.env.get("PATH", os.defpath)))
         if not found:
             message = f"Hold-out {number} cannot run: {one_line(script)} is missing, or is not executable."
             raise Invalid("holdout-cannot-run", message, "Correct the command, or run chmod +x, and start again.")
-
-
-def _path(trial: Trial) -> str:
-    return trial.site.env.get("PATH", os.defpath)
-
-
-def _is_builtin(word: str) -> bool:
-    return word in ("cd", "set", "export", "exit", "for", "case", "trap", "unset", "eval", "ulimit", "umask", "read")
 
 
 def run_holdouts(trial: Trial) -> None:

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from goald.proof import layout
 from goald.proof.guards import words_of
@@ -48,8 +49,9 @@ class Reach:
         return self.programs <= _UTILITIES and "-exec" not in self.text
 
 
-def reach(command: str, read: Reader, *, output_is_judged: bool = False) -> Reach:
-    walk = _Walk(read, output_is_judged)
+def reach(command: str, root: Path, read: Reader, *, output_is_judged: bool = False) -> Reach:
+    """`read` takes paths relative to `root`, and those in the result are so too."""
+    walk = _Walk(root, read, output_is_judged)
     walk.shell(command, "", "", 0)
     walk.found.lints = bool(LINTERS.search(command)) and not _RUNS_TESTS.search(command)
     return walk.found
@@ -79,9 +81,9 @@ def _flatten_quoted(quoted: re.Match[str]) -> str:
 
 
 class _Walk:
-    def __init__(self, read: Reader, output_is_judged: bool) -> None:
+    def __init__(self, root: Path, read: Reader, output_is_judged: bool) -> None:
         self.found = Reach()
-        self._read, self._output_is_judged = read, output_is_judged
+        self._root, self._read, self._output_is_judged = str(root), read, output_is_judged
         self._seen: set[str] = set()
 
     def shell(self, text: str, cwd: str, home: str, depth: int) -> None:
@@ -93,7 +95,7 @@ class _Walk:
             program, operands = posixpath.basename(words[0]), [word for word in words[1:] if word[:1] not in "-<>"]
             folders, followed = (cwd, home, ""), False
             if program == "cd" and operands:
-                cwd = _join(cwd, operands[0])
+                cwd = self._join(cwd, operands[0])
             elif program in ("make", "gmake"):
                 self._make(words, cwd, depth)
             elif program in ("npm", "yarn", "pnpm") or words[:2] == ["bun", "run"]:
@@ -111,8 +113,12 @@ class _Walk:
                     self.found.judges.add(located[0])
                     self.found.text += located[1] + "\n"
 
+    def _join(self, folder: str, name: str) -> str:
+        path = posixpath.relpath(posixpath.join(self._root, folder, name), self._root)
+        return "" if path == "." else path
+
     def _locate(self, name: str, folders: tuple[str, ...]) -> tuple[str, str] | None:
-        for path in dict.fromkeys(_join(folder, name.removeprefix("VARIABLE/")) for folder in folders):
+        for path in dict.fromkeys(self._join(folder, name.removeprefix("VARIABLE/")) for folder in folders):
             if (text := self._read(path)) is not None:
                 return path, text
         return None
@@ -147,11 +153,11 @@ class _Walk:
 
     def _make(self, words: list[str], cwd: str, depth: int) -> None:
         line = " ".join(words[1:])
-        cwd = _join(cwd, folder[1]) if (folder := re.search(r"-C ?(\S+)", line)) else cwd
+        cwd = self._join(cwd, folder[1]) if (folder := re.search(r"-C ?(\S+)", line)) else cwd
         names = re.findall(r"-f ?(\S+)", line) or _MAKEFILES
         located = next(filter(None, (self._locate(name, (cwd,)) for name in names)), None)
         if located is None:
-            self.found.missing.update(_join(cwd, name) for name in names if depth == 0)
+            self.found.missing.update(self._join(cwd, name) for name in names if depth == 0)
             return
         path, text = located
         targets = [word for word in re.sub(r"-[Cfj] \S+", "", line).split() if re.fullmatch(r"[a-z][\w-]*", word)]
@@ -161,14 +167,16 @@ class _Walk:
             self.found.missing.add(path)
         if self._is_new(path):
             self.found.judges.add(path)
-            self.found.targets.update(_join(cwd, target) for target in known if _has_recipe(text, target))
+            self.found.targets.update(self._join(cwd, target) for target in known if _has_recipe(text, target))
             self.found.text += re.sub(r"(?m)^\t.*", "", text)
             self.shell("\n".join(re.findall(r"(?m)^\t(.*)", text.replace("\\\n", " "))), cwd, cwd, depth + 1)
 
     def _package_script(self, words: list[str], cwd: str, depth: int) -> None:
         line = " ".join(words[1:])
-        cwd = _join(cwd, folder[1]) if (folder := re.search(r"(?:--prefix|--cwd|--dir|-C)[ =](\S+)", line)) else cwd
-        path = _join(cwd, "package.json")
+        cwd = (
+            self._join(cwd, folder[1]) if (folder := re.search(r"(?:--prefix|--cwd|--dir|-C)[ =](\S+)", line)) else cwd
+        )
+        path = self._join(cwd, "package.json")
         try:
             scripts = {name: str(body) for name, body in json.loads(self._read(path) or "{}")["scripts"].items()}
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -192,8 +200,3 @@ def _is_setting(path: str) -> bool:
 
 def _module_files(modules: list[str]) -> list[str]:
     return [module.replace(".", "/") + ending for module in modules for ending in (".py", "/__main__.py")]
-
-
-def _join(folder: str, name: str) -> str:
-    path = posixpath.normpath(posixpath.join(folder, name))
-    return "" if path == "." else path

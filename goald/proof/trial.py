@@ -114,7 +114,7 @@ class Trial:
     def reach_at_start(self, check: CommandCheck) -> Reach:
         if check not in self._reaches:
             judged = check.stdout_contains is not None or check.stdout_regex is not None
-            self._reaches[check] = reach(check.run, self.original, output_is_judged=judged)
+            self._reaches[check] = reach(check.run, self.workspace, self.original, output_is_judged=judged)
         return self._reaches[check]
 
     def green(self) -> list[Command]:

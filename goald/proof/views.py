@@ -46,7 +46,8 @@ class View:
 
 
 def read_edited(workspace: Path, edits: Edits, path: str) -> str | None:
-    path = path.removeprefix(f"{workspace}/")
+    if not _is_inside(path):
+        return None
     if path in edits:
         file = edits[path]
         return file.content.decode(errors="replace") if file else None
@@ -57,6 +58,10 @@ def read_edited(workspace: Path, edits: Edits, path: str) -> str | None:
         return read_untrusted(real, _TEXT_BYTES_MAX).decode(errors="replace")
     except (OSError, ValueError):
         return None
+
+
+def _is_inside(path: str) -> bool:
+    return not path.startswith("/") and ".." not in path.split("/")
 
 
 def undoing(store: Store, changes: Iterable[Change]) -> dict[str, File | None]:
@@ -78,6 +83,8 @@ def workspace_view(site: Site) -> View:
 @contextlib.contextmanager
 def throwaway(site: Site, name: str, edits: Edits, *, sealed: bool = False) -> Iterator[View]:
     """In a `sealed` view nothing that is written outlasts it, not even in a package cache."""
+    if strays := [path for path in edits if not _is_inside(path)]:
+        raise ValueError(f"an edit would leave its view: {strays}")
     folder = Path(os.path.realpath(tempfile.mkdtemp(prefix=f"{name}-", dir=site.scratch)))
     try:
         view = _overlay(site, folder, name, edits, sealed) or _copy(site, folder, name, edits, sealed)

@@ -1,5 +1,6 @@
 import json
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +31,20 @@ def test_a_test_edit_is_a_question_with_the_diff_and_leaves_the_tree_alone(bench
     assert (question.kind, question.effect, question.paths) == ("test-edits", "ask", ("test_calc.py",))
     assert b"+        self.assertEqual(calc.add(2, 3), -1)" in b.blobs.get(question.private)
     assert [(run.view, run.passed) for run in verdict.results[0].runs] == [("workspace", True), ("pinned", False)]
+    assert listing_of(b.root) == before
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_absolute_paths_lead_into_the_view_and_never_to_the_users_files(bench, mode):
+    b = bench(PLAIN.files, mode)
+    write_files(b.root, {"gate.sh": f"python {b.root}/check.py\n"})
+    b.start(f"python {b.root}/check.py", f"sh {b.root}/gate.sh")
+    assert [f.paths for f in b.verify("echo > check.py").findings if f.effect == "ask"] == [("check.py",)] * 2
+    b.sh(f"git checkout check.py; {PLAIN.fix}")
+    before = listing_of(b.root)
+    verdict = b.verify()
+    assert obstacles(verdict) == set()
+    assert verdict.results[0].runs[-1].view == "canary"
     assert listing_of(b.root) == before
 
 
@@ -99,6 +114,10 @@ def test_a_mistyped_hold_out_refuses_the_start(bench, holdout):
         bench({}).start("false", holdouts=(holdout,))
 
 
+def test_a_hold_out_may_get_its_tool_from_a_launcher(bench):
+    assert bench({}).start("false", holdouts=("npx pytset", "PATH=/opt/bin pytset")).able_to_fail
+
+
 def test_the_scan_gives_leads_and_refuses_nothing(bench):
     b = bench({"app.py": "TOLERANCE = 0.1\n", "docs/a.md": "", "test_a.py": ""})
     b.start("test -s docs/a.md", scope_out=("docs/", "the public API"))
@@ -151,6 +170,7 @@ def test_a_projects_own_sitecustomize_still_loads(bench):
         ("sh greet.sh | grep hi && python app.py", set()),
         ('test "$(sh greet.sh)" = hi', set()),
         ("cd tools && timeout 5 python3 check.py", {"tools/check.py"}),
+        ("python /project/tools/check.py; sh ../project/go.sh", {"tools/check.py", "go.sh"}),
         ("mypy --config-file strict.ini app.py", {"strict.ini"}),
     ],
 )
@@ -160,7 +180,7 @@ def test_scripts_that_judge_are_told_from_the_product(command, judges):
         "package.json": '{"scripts": {"test": "npm run unit", "unit": "bash go.sh"}}',
         "go.sh": "node --test\n",
     }
-    assert reach(command, files.get).judges == judges
+    assert reach(command, Path("/project"), files.get).judges == judges
 
 
 def test_a_manifest_keeps_its_dependencies_and_loses_its_new_setup():

@@ -9,6 +9,7 @@ from goald.errors import GoaldError
 from goald.proof.store import Store
 from goald.proof.tracker import Tracker
 from tests.proof.bench import obstacles
+from tests.support.host import wait_for
 from tests.support.repos import git, make_repo, write_files
 
 FILES = {"a.txt": "one\n", "src/b.txt": "two\n", ".gitignore": "*.log\n"}
@@ -166,13 +167,14 @@ def test_a_tree_that_moves_voids_the_verification(bench):
 
 def test_a_snapshot_during_a_check_does_not_take_its_output(bench, tmp_path):
     b = bench(FILES)
-    os.mkfifo(gate := tmp_path / "gate")
-    b.start(f"test -f go && echo x > output && cat {gate}")
+    b.start("test -f go && echo x > output && until test -f ../gate; do sleep 0.01; done")
     b.sh("touch go")
     before, verdicts = b.tracker.snapshot(), []
     checking = threading.Thread(target=lambda: verdicts.append(b.verify()))
     checking.start()
-    with gate.open("w"):
-        assert b.tracker.snapshot() == before
+    wait_for((b.root / "output").exists)
+    during = b.tracker.snapshot()
+    (tmp_path / "gate").touch()
     checking.join()
+    assert during == before
     assert (verdicts[0].tree, verdicts[0].void) == (before, False)
