@@ -14,6 +14,7 @@ from goald.journal import lines
 from goald.journal.repair import Salvage, verify
 from tests.support.contracts import command, write_contract
 from tests.support.host import Host, wait_for
+from tests.waves.support import WAVE, Crew, agent, wave_text
 
 FIX = "echo fixed > value.txt"
 SEGMENT = "log/0000000000000001.jsonl"
@@ -170,6 +171,21 @@ def test_a_repaired_batch_goes_on_with_fresh_rounds(host):
     host.ctl("resume", "b")
     assert host.json("wait", "b")["status"] == "done"
     assert (host.shared / "runs").read_text() == "\n" * 4
+
+
+@pytest.mark.slow
+def test_repair_ends_a_cut_waves_running_agent_and_the_wave_can_go_on(host):
+    crew = Crew(host, wave_text(agent("A1", "a.txt"), checks=["test -s a.txt"]), A1="await go; put a.txt")
+    crew.run("--detach")
+    wait_for(crew.runs)
+    log = host.home / SEGMENT
+    log.write_bytes(log.read_bytes().replace(b"wave.attempt-started", b"wave.attempt-sXarted", 1))
+    assert [lost["id"] for lost in host.json("doctor", "--repair")["repair"]["lost"]] == [WAVE]
+    assert not host.keepers()
+    assert crew.wait(expect=20)["status"] == "paused"
+    crew.go("go")
+    host.ctl("resume", WAVE)
+    assert crew.wait()["status"] == "done"
 
 
 @pytest.mark.slow
