@@ -57,6 +57,10 @@ class Remote(_Section, frozen=True):
     git_remote: Annotated[str, Meta(description="The git remote, or URL, that workspaces travel through.")] = "origin"
     worker_timeout: Annotated[Duration, Meta(description="A worker this long silent is lost.")] = Duration("15s")
 
+    def __post_init__(self) -> None:
+        if self.worker_timeout.seconds < 2:
+            raise ValueError("worker_timeout must be at least 2s")
+
 
 class Settings(_Section, frozen=True):
     agent: Annotated[str | None, Meta(description="The agent CLI; by default the first one installed.")] = None

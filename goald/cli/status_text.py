@@ -46,6 +46,8 @@ def show_table(views: Sequence[View], last_column: str = "") -> None:
             spend,
             styled(one_line(view.get(last_column) or "", 100 if last_column != "title" else 40), "dim"),
         )
+        if view.get("activity"):
+            show("  ", styled(one_line(view["activity"]), "dim"))
 
 
 def field(label: str, text: str) -> None:

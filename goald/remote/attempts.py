@@ -51,6 +51,8 @@ async def run_attempt(
     outcome = replace(ended.report.outcome, worker=ended.worker)
     if (failure := outcome.result.failure) and failure.kind in ("setup", "login"):  # It is to be mended there.
         outcome = _failed(outcome, msgspec.structs.replace(failure, message=on_worker(ended.worker, failure.message)))
+    if outcome.ending == "stopped" and not failure and not oversight.must_stop():
+        outcome = replace(outcome, notices=(*outcome.notices, f"The worker {ended.worker} was shut down."))
     try:
         await job.take(ended.report.work)
     except GoaldError as error:
@@ -76,10 +78,11 @@ def _failed(outcome: Outcome, failure: Failure | None) -> Outcome:
 def _without_report(ended: Ended, oversight: Oversight) -> Outcome:
     if isinstance(ended.report, Fault):
         return replace(_fault(ended.report.error(ended.worker)), worker=ended.worker)
-    if oversight.must_stop() and ended.worker is None:
-        return Outcome("lost", notices=("No worker had taken it.",))
+    result = Result(final_message="", usage=ended.usage)
+    if oversight.must_stop():
+        return Outcome("stopped", result=result, worker=ended.worker)
     notice = f"The worker {ended.worker} stopped answering." if ended.worker else "Temporal no longer has it."
-    return Outcome("lost", result=Result(final_message="", usage=ended.usage), worker=ended.worker, notices=(notice,))
+    return Outcome("lost", result=result, worker=ended.worker, notices=(notice,))
 
 
 def _order(host: Host, caller: Caller, order: AgentOrder, mirror: Mirror, submitters: Mapping[str, str]) -> Order:

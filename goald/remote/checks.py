@@ -11,13 +11,13 @@ from goald.daemon.effects.checking import Bench, CheckOrder, site_for
 from goald.daemon.effects.isolation import run_setup
 from goald.daemon.effects.keeping import Oversight
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.host import Host
+from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.daemon.reconciler import in_thread
 from goald.domain.attempts import Usage
 from goald.domain.contract import CommandCheck
 from goald.domain.evidence import Finding, Verdict
-from goald.errors import GoaldError
+from goald.errors import GoaldError, Refused
 from goald.proof import holdouts
 from goald.proof.guards import holdout_paths
 from goald.proof.site import listing, recordable
@@ -26,7 +26,7 @@ from goald.proof.verify import ABLE_TO_FAIL, NOT_ABLE_TO_FAIL
 from goald.remote.dispatch import Ended, RemoteJob, order_once, set_by_goald
 from goald.remote.messages import CheckReport, CheckTask, Fault, Order
 from goald.remote.mirror import Mirror, bring_in
-from goald.remote.server import find_server
+from goald.remote.server import find_server, unserved
 
 TRIES_MAX = 3
 
@@ -54,9 +54,12 @@ async def _try_once(
     host: Host, bench: Bench, order: CheckOrder, mirror: Mirror, folder: Path
 ) -> tuple[RemoteJob, Ended]:
     async def tell(text: str, _: Usage) -> None:
-        bench.report(text)
+        if not order.is_rehearsal:
+            host.show(order.stream, Activity(text))
 
-    server = find_server(mirror.remote.env)
+    server, queue = find_server(mirror.remote.env), order.options.queue or ""
+    if order.is_rehearsal and not await server.reach_queue(queue):  # No status could show why it waits.
+        raise Refused("no-worker", f"It cannot be tried, since {unserved(queue)}")
     if order.contract.holdouts and order.scope == "first":
         await in_thread(partial(_try_holdouts, bench, order, mirror), bench.runner.abandon)
     sent = await order_once(folder, partial(_order, bench, order, mirror, folder.name), mirror)
@@ -68,6 +71,8 @@ async def _try_once(
         if not host.stop_requested.is_set():  # Otherwise the next daemon finds it again.
             job.abandon()
         raise
+    finally:
+        host.show(order.stream, None)
 
 
 def _order(bench: Bench, order: CheckOrder, mirror: Mirror, name: str) -> Order:

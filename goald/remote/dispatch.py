@@ -43,6 +43,7 @@ _ENDS_WITHOUT_REPORT = (
     EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT,
     EventType.EVENT_TYPE_ACTIVITY_TASK_CANCELED,
 )
+_texts: dict[str, dict[str, str]] = {}  # By stream, then by job: a wave has many at once, and one line for them all.
 _in_background: set[asyncio.Future[None]] = set()
 
 
@@ -119,11 +120,12 @@ class RemoteJob:
         finally:
             following.cancel()
             await asyncio.wait([following])
-        report = None if following.cancelled() else following.result()
-        if report is None:
+            if (texts := _texts.get(self._order.stream, {})).pop(self._id, None) and not texts:
+                del _texts[self._order.stream]
+        if following.cancelled() or following.exception() or following.result() is None:
             self.abandon()
             self.tidy_up()
-        return Ended(report, self._worker, self._usage)
+        return Ended(None if following.cancelled() else following.result(), self._worker, self._usage)
 
     async def fetch(self, work: Work) -> None:
         if work not in (self.progress.fetched, self._order.shipment.work):
@@ -167,9 +169,11 @@ class RemoteJob:
         while True:
             try:
                 client = await self._server.connect()
-                if not self._was_started:
+                handle = client.get_workflow_handle(self._id)
+                if self._was_started:
+                    await self._switchboard.recall(handle)
+                else:
                     await self._start(client)
-                handle = await self._handle()
                 async with alongside(self._watch(client, handle)), self._switchboard.serving(handle):
                     return await self._follow(handle)
             except NoServer as error:
@@ -180,7 +184,7 @@ class RemoteJob:
                 cause = f"Temporal at {self._server.address}: {one_line(error.message, 300)}"
                 if not self._was_started and error.status not in _PASSING:
                     raise Refused("not-queued", cause, "Check the namespace and the credentials.") from None
-            await self._oversight.tell(f"{WAITING}: {cause}", self._usage)
+            await self._tell(f"{WAITING}: {cause}")
             await asyncio.sleep(RETRY_S)
 
     async def _start(self, client: Client) -> None:
@@ -200,8 +204,6 @@ class RemoteJob:
 
     async def _follow(self, handle: Handle) -> Message | None:
         """Reads no further than the job's end, so whatever a worker says after it was given up changes nothing."""
-        if self.progress.event:
-            await self._switchboard.recall(handle)
         async for event in handle.fetch_history_events(wait_new_event=True):
             if event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
                 self._worker = one_line(event.activity_task_started_event_attributes.identity, 100)
@@ -224,6 +226,11 @@ class RemoteJob:
             self.progress.event = event
             await in_thread(self._save)
 
+    async def _tell(self, text: str) -> None:
+        texts = _texts.setdefault(self._order.stream, {})
+        texts[self._id] = text
+        await self._oversight.tell("; ".join(dict.fromkeys(texts.values())), self._usage)
+
     async def _watch(self, client: Client, handle: Handle) -> None:
         pause_s, began = LOOK_S_MIN, time.monotonic()
         while True:
@@ -232,7 +239,7 @@ class RemoteJob:
             with contextlib.suppress(RPCError):
                 text = await self._whereabouts(client, handle, time.monotonic() - began)
                 if text:
-                    await self._oversight.tell(text, self._usage)
+                    await self._tell(text)
 
     async def _whereabouts(self, client: Client, handle: Handle, age_s: float) -> str | None:
         described = (await handle.describe(rpc_timeout=CALL_TIMEOUT)).raw_description
@@ -241,7 +248,8 @@ class RemoteJob:
             pulses = [unpack(payload.data) for payload in pending.heartbeat_details.payloads]
             pulse = next((each for each in pulses if isinstance(each, Pulse)), Pulse())
             self._worker, self._usage = one_line(pending.last_worker_identity, 100), pulse.usage
-            return f"on {self._worker}: {pulse.activity}".removesuffix(": ")
+            agent = self._order.variables.get("GOALD_AGENT", "")
+            return f"{agent} on {self._worker}: {pulse.activity}".removesuffix(": ").lstrip()
         if self._worker:
             return None
         if (pending is None and age_s > UNTAKEN_S_MAX) or not await is_served(client, self._queue):

@@ -1,6 +1,7 @@
 """Messages between the daemon and a worker. They are signals, so Temporal keeps them, in order, across restarts."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator
 
 from temporalio.api.history.v1 import HistoryEvent
@@ -23,6 +24,9 @@ async def post(handle: Handle, direction: str, packed: bytes) -> None:
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
                 return None
+            if error.status == RPCStatusCode.INVALID_ARGUMENT:  # It has had all the signals that the server allows.
+                with contextlib.suppress(RPCError):
+                    return await handle.terminate(reason=error.message, rpc_timeout=CALL_TIMEOUT)
         await asyncio.sleep(RETRY_S)
 
 

@@ -9,6 +9,7 @@ import fcntl
 import itertools
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -20,7 +21,8 @@ from goald.proof.store import Store
 from goald.remote.messages import CheckTask, Order, Shipment
 from goald.remote.trackers import ReplicaTracker
 
-IDLE_REPLICAS_MAX = 24
+REPLICAS_MAX = 48
+UNUSED_S_MAX = 24 * 3600
 _GIT_CONFIG = "[core]\nrepositoryformatversion = 0\n[user]\nname = goald\nemail = goald@localhost\n"
 
 
@@ -51,7 +53,8 @@ class Replica:
         if set_up:
             self.tracker.set_up_if_due(self._shipment.start, set_up)
             self._renew_git_folder()
-            self.tracker.leave_out_set_up(self._shipment)
+            self.tracker.ignore_what_ignores_itself(self._shipment)
+            self.tracker.leave_out_new_files()
 
     def place_carried(self) -> None:
         self.tracker.take_carried(self._shipment.carried_paths, self._shipment.work.carried)
@@ -65,10 +68,11 @@ class Replica:
         self.place_carried()
         self._renew_git_folder()
         try:
-            if set_up and self.tracker.set_up_if_due(tree, set_up):
-                self.tracker.check_out(tree)
+            has_run = set_up is not None and self.tracker.set_up_if_due(tree, set_up)
         except Invalid as error:  # The work may have broken it, and then only more work can mend it.
-            notices.append(error.message.strip())
+            has_run, notices = True, [error.message.strip()]
+        if has_run:
+            self.tracker.leave_out_new_files()
             self.tracker.check_out(tree)
         if self.tracker.snapshot() != tree:
             raise GoaldError("bad-replica", f"The files in {self.workspace} do not match the tree {tree}.")
@@ -112,10 +116,11 @@ def held_replica(root: Path, store: Store, order: Order) -> Iterator[Replica]:
 
 def forget_old_replicas(root: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # Another job is at it too.
-        for folder in sorted(root.iterdir(), key=os.path.getmtime)[:-IDLE_REPLICAS_MAX]:
-            with _locked(folder) as is_mine:
-                if is_mine:
-                    remove_folder(folder)
+        for rank, folder in enumerate(sorted(root.iterdir(), key=os.path.getmtime, reverse=True)):
+            if rank >= REPLICAS_MAX or time.time() - os.path.getmtime(folder) > UNUSED_S_MAX:
+                with _locked(folder) as is_mine:
+                    if is_mine:
+                        remove_folder(folder)
 
 
 @contextlib.contextmanager

@@ -40,7 +40,10 @@ def try_queue(queue: str, work_tree: Path, env: Mapping[str, str]) -> list[str]:
     remote = transit.find_remote(work_tree, env)
     is_served = asyncio.run(destination.reach_queue(queue))
     remote.require_access()
-    return [] if is_served else [f"So far {server.unserved(queue)}"]
+    pushed = (
+        f"Workspaces, with uncommitted work, are pushed to refs/goald/ on {transit.without_credentials(remote.url)}"
+    )
+    return [pushed] if is_served else [pushed, f"So far {server.unserved(queue)}"]
 
 
 async def _load(module: str) -> None:

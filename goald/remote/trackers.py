@@ -111,10 +111,13 @@ class ReplicaTracker(SharedTracker):
             state.start = state.tree = shipment.start
         self.take_first_products(shipment.first_products)
 
-    def leave_out_set_up(self, shipment: Shipment) -> None:
-        """What the set-up has added stays on this machine, unless someone then writes to it."""
-        ignore.freeze(self.git, self.workspace, self._rules)  # A new virtual environment ignores itself.
+    def ignore_what_ignores_itself(self, shipment: Shipment) -> None:
+        """Such as a virtual environment that the set-up made. The daemon's rules keep the last word."""
+        ignore.freeze(self.git, self.workspace, self._rules)
         self._rules.write_bytes(self.ignore_rules + b"\n" + shipment.ignore_rules)
+
+    def leave_out_new_files(self) -> None:
+        """They stay on this machine, unless someone then writes to them."""
         with self._locked() as state:
             added = (path for path, known in self._dirty(state).items() if not known)
             state.by_products |= {path: _stamp(self.workspace / path) for path in added}

@@ -1,10 +1,8 @@
 """`goalctl worker`: takes jobs from a queue. It keeps no record and decides nothing."""
 
 import asyncio
-import contextlib
 import os
 import signal
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -45,12 +43,7 @@ async def serve(queue: str, name: str, places: int, on_ready: Callable[[str], No
     server = find_server({})
     await server.reach_queue(queue)
     client = await server.connect(name)
-    home = Path(find_home())
-    env = {name: value for name, value in os.environ.items() if not is_temporal_variable(name)}
-    layout = WorkerLayout(home / "worker", env | {"GOALD_HOME": str(home / "worker")}, (home, *server.secret_files))
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    layout.jobs.mkdir(mode=0o700, parents=True, exist_ok=True)
-    layout.prepare()
+    layout = _move_in(server.secret_files)
     # If the worker that has a workflow in its cache dies, another takes over after a second.
     workers = [
         Worker(
@@ -79,6 +72,20 @@ async def serve(queue: str, name: str, places: int, on_ready: Callable[[str], No
     await asyncio.gather(*(worker.shutdown() for worker in workers))
     for failure in filter(None, await asyncio.gather(*running, return_exceptions=True)):
         raise GoaldError("worker-failed", f"The worker stopped: {failure}", "Check the namespace and the credentials.")
+
+
+def _move_in(secret_files: tuple[Path, ...]) -> WorkerLayout:
+    """Several workers, and a daemon, may share one state folder. Jobs get nothing with which to reach Temporal."""
+    home = Path(find_home())
+    env = {name: value for name, value in os.environ.items() if not is_temporal_variable(name)}
+    layout = WorkerLayout(home / "worker", env | {"GOALD_HOME": str(home / "worker")}, (home, *secret_files))
+    for folder in (home, layout.home, layout.jobs):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    layout.prepare()
+    for folder in layout.jobs.iterdir():  # One for each worker, by its process id.
+        if not Path("/proc", folder.name).exists():
+            remove_folder(folder)
+    return layout
 
 
 class _Jobs:
@@ -116,8 +123,8 @@ class _Jobs:
 
     async def _run(self, job: str, order: Order) -> Message:
         layout, kind = self._layout, "attempt" if isinstance(order.task, AgentTask) else "check"
-        (layout.jobs / order.stream).mkdir(exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"{kind}-{order.number}-", dir=layout.jobs / order.stream))
+        folder = layout.jobs / str(os.getpid()) / f"{kind}-{order.number}-{os.urandom(4).hex()}"
+        folder.mkdir(mode=0o700, parents=True)
         try:
             with held_replica(layout.replicas, store_of(layout, order.shipment.url), order) as replica:
                 task = Task(layout, order, folder, replica, self._client.get_workflow_handle(job))
@@ -128,8 +135,6 @@ class _Jobs:
 
     def _clear_up(self, folder: Path) -> None:
         remove_folder(folder)
-        with contextlib.suppress(OSError):
-            folder.parent.rmdir()
         forget_old_replicas(self._layout.replicas)
 
 

@@ -14,6 +14,5 @@ def temporal(tmp_path_factory):
 
 @pytest.fixture
 def fleet(host, temporal):
-    machines = Fleet(host, temporal)
-    yield machines
-    machines.close()
+    with Fleet(host, temporal) as machines:
+        yield machines

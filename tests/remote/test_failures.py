@@ -96,6 +96,16 @@ def test_a_stopped_worker_hands_its_work_back(held):
     assert host.json("wait", "g")["rounds"] == 0
 
 
+def test_an_unconfined_agent_beside_the_daemon_is_not_the_owner(fleet):
+    host = fleet.host
+    fleet.repo()
+    fleet.start("one")
+    agent = f"env -u GOALD_SOCKET GOALD_HOME={host.home} goalctl cancel g; echo fixed $? >value.txt"
+
+    assert fleet.run(agent, "--no-sandbox")["status"] == "done"
+    assert (host.project / "value.txt").read_text() == "fixed 3\n"
+
+
 def test_a_queue_that_no_worker_serves_says_so_and_can_be_paused(fleet):
     host = fleet.host
     fleet.repo()
@@ -103,7 +113,7 @@ def test_a_queue_that_no_worker_serves_says_so_and_can_be_paused(fleet):
     started = fleet.run("echo fixed >value.txt", "--detach")
 
     assert f"no worker serves the queue {fleet.queue}" in started["activity"]
-    assert "no worker serves" in host.ctl("status", "g").stdout
+    assert all("no worker serves" in host.ctl("status", *which).stdout for which in (["g"], []))
     host.ctl("pause", "g")
     fleet.start("one")
     host.ctl("resume", "g", expect=None)

@@ -93,10 +93,28 @@ def test_the_owners_changes_outlast_a_round_and_void_a_check(fleet):
     assert [verdict.get("void", False) for verdict in verdicts] == [False, True, False]
 
 
+def test_the_set_up_follows_the_dependencies_and_a_formatters_changes_come_back(fleet):
+    project = fleet.repo({"value.txt": "broken\n", "requirements.txt": "old\n", "code.py": "x=1\n"})
+    fleet.start("one")
+    check = "sed -i 's/x=/x = /' code.py; date +%N >last-run.txt; grep -q new installed"
+
+    status = fleet.run(
+        "echo new >requirements.txt; echo x=2 >>code.py",
+        "--setup",
+        "cp requirements.txt installed",
+        "--rounds",
+        1,
+        until=check,
+    )
+
+    assert (status["status"], status["rounds"]) == ("done", 1)
+    assert (project / "code.py").read_text() == "x = 1\nx = 2\n"
+    assert git(project, "status", "--short").split() == ["M", "code.py", "M", "requirements.txt"]
+
+
 def test_a_batch_runs_across_two_workers(fleet):
     host = fleet.host
     project = fleet.repo()
-    fleet.start("one", "two", flags=("-j", "1"))
     (goals := host.root / "goals").mkdir()
     for name in "abc":
         criterion = {"id": "C1", "statement": "It is there", "check": {"kind": "command", "run": f"test -s {name}.txt"}}
@@ -105,7 +123,11 @@ def test_a_batch_runs_across_two_workers(fleet):
     agent = """touch "$SHARED/$MACHINE"; until test -e "$SHARED/one" -a -e "$SHARED/two"; do sleep 0.02; done
         echo "$MACHINE" >"$GOALD_GOAL.txt" """
 
-    status = host.json("batch", "run", goals, "--on", fleet.queue, "--agent-cmd", agent, "--writable", host.shared)
+    command = ("batch", "run", goals, "--on", fleet.queue, "--agent-cmd", agent, "--writable", host.shared)
+    assert "no worker serves" in host.ctl(*command, "--dry-run", expect=None).stdout
+    fleet.start("one", "two", flags=("-j", "1"))
+
+    status = host.json(*command)
 
     assert [goal["status"] for goal in status["goals"]] == ["done"] * 3
     machines = [git(project, "show", f"goal/{name}:{name}.txt").strip() for name in "abc"]

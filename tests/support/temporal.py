@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import zlib
 from pathlib import Path
 
 from tests.support.host import BIN, DEADLINE_S, wait_for
@@ -50,10 +51,13 @@ class Fleet:
         host.env["GOALD_TEMPORAL"] = address
 
     def repo(self, files=None):
-        project = self.host.repo(files)
-        git(self.host.root, "clone", "--quiet", "--bare", "--no-local", str(project), str(self.origin))
-        git(project, "remote", "add", "origin", str(self.origin))
-        return project
+        self.host.repo(files)
+        self.add_origin()
+        return self.host.project
+
+    def add_origin(self):
+        git(self.host.root, "clone", "--quiet", "--bare", "--no-local", str(self.host.project), str(self.origin))
+        git(self.host.project, "remote", "add", "origin", str(self.origin))
 
     def start(self, *names, flags=(), **variables):
         for name in names:
@@ -83,8 +87,6 @@ class Fleet:
 
     def payloads(self):
         """Everything that went through Temporal for this queue, unpacked."""
-        import zlib
-
         from temporalio.client import Client
 
         def within(message):
@@ -103,7 +105,10 @@ class Fleet:
 
         return asyncio.run(read())
 
-    def close(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         for worker in self.workers.values():
             worker.send_signal(signal.SIGKILL)
             worker.communicate(timeout=DEADLINE_S)

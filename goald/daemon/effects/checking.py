@@ -31,6 +31,7 @@ class CheckOrder:
     start_tree: str = ""  # For any run but the first.
     first_results: Mapping[str, CheckResult] = field(default_factory=dict)
     contract_file: str | None = None
+    is_rehearsal: bool = False  # Its stream is not on record.
     carried: tuple[str, ...] = ()  # Paths that a remote worker needs, although git ignores them.
 
 

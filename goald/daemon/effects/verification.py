@@ -102,5 +102,6 @@ async def _prove_goal(host: Host, goal: Goal, number: int, scope: Scope, report:
         start_tree=goal.first.tree if goal.first else "",
         first_results=goal.first_results,
         contract_file=contract_file_of(goal),
+        is_rehearsal=number == 0,
     )
     return await prove(host, order, report, None if goal.first else prepare)

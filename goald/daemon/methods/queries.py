@@ -5,7 +5,8 @@ import contextlib
 import heapq
 import itertools
 import os
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, cast
 
 import msgspec
 from msgspec import Meta
@@ -18,7 +19,7 @@ from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL
 from goald.errors import GoaldError, Invalid
 from goald.projections.subjects import summary_of, view_of
-from goald.projections.views import SummaryView
+from goald.projections.views import BatchView, SummaryView
 from goald.version import __version__
 
 FINISHED_SHOWN = 10
@@ -48,7 +49,14 @@ def shown(host: Host, subject: Subject, tree_now: str | None = None) -> SummaryV
         view["activity"] = activity.text
         if activity.usage:
             view["tokens"] += activity.usage.tokens
+    _add_activity(host, cast(BatchView, view).get("goals", ()))
     return view
+
+
+def _add_activity(host: Host, summaries: Iterable[SummaryView]) -> None:
+    for summary in summaries:
+        if activity := host.activity.get(summary["stream"]):
+            summary["activity"] = activity.text
 
 
 async def current_tree(host: Host, goal: Goal) -> str:
@@ -81,7 +89,9 @@ def _overview(call: Call, project: str | None) -> object:
     unfinished = [subject for subject in world.unfinished(Subject) if project in (None, subject.project)]
     finished = [s for s in call.host.journal.newest(project, FINISHED_SHOWN + len(unfinished)) if s.finished]
     listed = sorted((*unfinished, *finished[:FINISHED_SHOWN]), key=lambda subject: subject.first_seq)
-    return {"project": project, "goals": [summary for subject in listed if (summary := summary_of(subject, world))]}
+    summaries = [summary for subject in listed if (summary := summary_of(subject, world))]
+    _add_activity(call.host, summaries)
+    return {"project": project, "goals": summaries}
 
 
 @method("wait")
