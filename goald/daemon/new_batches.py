@@ -56,7 +56,8 @@ class DrawnUp:
 
     def discard(self, layout: Layout) -> None:
         for goal in self.goals:
-            for folder in (layout.private(goal.stream), layout.jobs / goal.stream, Path(goal.workspace)):
+            # The jobs go last: after a crash, they are what shows that no agent has worked in the workspace.
+            for folder in (layout.private(goal.stream), Path(goal.workspace), layout.jobs / goal.stream):
                 remove_folder(folder)
 
     def record(self, transaction: Transaction) -> None:
