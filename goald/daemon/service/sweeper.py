@@ -19,7 +19,7 @@ from goald.settings import load_settings
 SWEEP_GAP_S_MAX = 3600.0
 UNRECORDED_AGE_MAX = timedelta(days=1)  # Longer than any start or dry run takes.
 _STREAM = re.compile(r".+\.[0-9a-f]{8}")
-_LEFT_BY_A_DRY_RUN = re.compile(r"check-0|tracker")
+_LEFT_BY_A_DRY_RUN = re.compile(r"check-0-\d+|tracker")
 
 
 class Sweeper:
