@@ -85,6 +85,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add_proof_arguments(parser)
     add_budget_arguments(parser, "budget, for all agents together")
     add_agent_options(parser)
+    parser.add_argument("--worktree", action="store_true", help="always so: each agent has a clone of its own")
 
 
 def _status(parser: argparse.ArgumentParser) -> None:

@@ -45,7 +45,7 @@ class Host:
         self.socket_address = str(layout.socket)
         self.activity: dict[str, Activity] = {}
         self.stop_requested = asyncio.Event()
-        self._waiters: dict[str, set[asyncio.Future[None]]] = {}
+        self._waiters: dict[str, dict[asyncio.Future[None], Callable[[], bool]]] = {}
         commits.listeners.append(self._wake_for_events)
 
     @property
@@ -71,16 +71,18 @@ class Host:
     def awaits_worker(self, stream: str) -> bool:
         return self.activity.get(stream, Activity()).text.startswith(WAITING)
 
-    async def changed(self, streams: Sequence[str], timeout_s: float | None = None) -> None:
+    async def changed(
+        self, streams: Sequence[str], timeout_s: float | None = None, matters: Callable[[], bool] = lambda: True
+    ) -> None:
         """Returns when one of these has new events or new activity, or when the time is up."""
         waiter = asyncio.get_running_loop().create_future()
         for stream in streams:
-            self._waiters.setdefault(stream, set()).add(waiter)
+            self._waiters.setdefault(stream, {})[waiter] = matters
         try:
             await asyncio.wait([waiter], timeout=timeout_s)
         finally:
             for stream in streams:
-                self._waiters[stream].discard(waiter)
+                self._waiters[stream].pop(waiter, None)
                 if not self._waiters[stream]:
                     del self._waiters[stream]
 
@@ -88,7 +90,7 @@ class Host:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():
-                    await self.changed([stream])
+                    await self.changed([stream], matters=condition)
         return condition()
 
     def _wake_for_events(self, events: list[Event]) -> None:
@@ -97,8 +99,8 @@ class Host:
 
     def _wake(self, stream: str) -> None:
         for name in (stream, self.world[stream].parent, ANY_STREAM) if self._waiters else ():
-            for waiter in self._waiters.get(name or "", ()):
-                if not waiter.done():
+            for waiter, matters in self._waiters.get(name or "", {}).items():
+                if not waiter.done() and matters():  # A wave's every post would else wake hundreds of tasks.
                     waiter.set_result(None)
 
     def serving(

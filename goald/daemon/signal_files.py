@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -15,12 +18,13 @@ from goald.daemon.logs import log
 from goald.domain import signals
 from goald.domain.base import Event, Subject
 from goald.domain.mailboxes import Ack
-from goald.files import read_untrusted, replace_file
+from goald.files import read_untrusted
 from goald.projections.signals import signal_document
 from goald.projections.subjects import signal_attachments, signal_keys
 
 ACK_BYTES_MAX = 16 << 10
 RESCAN_S = 2.0
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 HALF_WRITTEN_GRACE_S = 0.5  # A shell's `>` leaves the file empty for a moment, which is no fault.
 
 
@@ -31,18 +35,41 @@ class _AckFile(msgspec.Struct, rename="camel"):
     observed_at: str = ""
 
 
+@functools.cache
+def _renameat2() -> Callable[..., int]:
+    import ctypes
+
+    return getattr(ctypes.CDLL(None), "renameat2", lambda *_: -1)
+
+
+def _swap_in(path: Path, content: bytes) -> None:
+    """Atomic for readers. ext4 writes a file out when it is renamed over another, but not when the two are exchanged.
+
+    That is many times faster, and costs nothing here: these files are written again after a crash.
+    """
+    new = f"{path.parent}/.new-{os.urandom(8).hex()}"
+    try:
+        with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+        if _renameat2()(_AT_FDCWD, os.fsencode(new), _AT_FDCWD, bytes(path), _RENAME_EXCHANGE):
+            os.replace(new, path)  # There is no old file, or this file system cannot exchange.
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(new)
+
+
 def write_signal(host: Host, subject: Subject, agent: str, *, attachments: bool = True) -> dict[str, Any]:
     folder = host.layout.signals(subject.stream, agent)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     artifacts = {"signalPath": folder / SIGNAL_FILE} | (
         {} if agent == signals.WHOLE else {"ackPath": folder / ACK_FILE}
     )
-    for key, (name, text) in signal_attachments(subject, agent).items():
+    for key, (name, render) in signal_attachments(subject, agent).items():
         artifacts[key] = folder / name
         if attachments:  # Before the signal, so that an agent never wakes to an old inbox.
-            replace_file(folder / name, text.encode())
+            _swap_in(folder / name, render().encode())
     document = signal_document(subject, agent, signal_keys(subject), artifacts)
-    replace_file(folder / SIGNAL_FILE, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    _swap_in(folder / SIGNAL_FILE, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
     return document
 
 

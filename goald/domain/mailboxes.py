@@ -54,7 +54,7 @@ class Mailbox(msgspec.Struct):
 
     @property
     def should_wake(self) -> bool:
-        return self.state.signal not in IDLE and self.ack.version < self.version
+        return self.ack.version < self.version and self.state.signal not in IDLE
 
     @property
     def ack_deadline(self) -> datetime | None:

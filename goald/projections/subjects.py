@@ -1,5 +1,7 @@
 """The status of any kind of subject. A new kind adds its views here."""
 
+from collections.abc import Callable
+
 from goald.domain.base import Subject, World
 from goald.domain.batches.state import Batch
 from goald.domain.goals.state import Goal
@@ -41,13 +43,19 @@ def signal_keys(subject: Subject) -> dict[str, object]:
     return {"goal": subject.id, "lane": None, "wave": None}
 
 
-def signal_attachments(subject: Subject, agent: str) -> dict[str, tuple[str, str]]:
-    """What an agent reads on waking: for each key of `artifacts`, a file's name and its text."""
+def signal_attachments(subject: Subject, agent: str) -> dict[str, tuple[str, Callable[[], str]]]:
+    """What an agent reads on waking: for each key of `artifacts`, a file's name and what gives its text."""
     if isinstance(subject, Goal):
-        messages = bullets((message.text for message in subject.messages), "From the owner: ")
-        return {"inboxPath": ("inbox.md", f"{messages}\n{evidence_text(subject, EVIDENCE_CHARS_MAX)}".strip() + "\n")}
-    if isinstance(subject, Wave):
-        inbox = {"inboxPath": ("inbox.md", inbox_text(subject, agent))} if agent in subject.seats else {}
-        board, summary = ("board.md", board_text(subject)), ("shared-summary.md", summary_text(subject))
-        return inbox | {"messageBoardPath": board, "sharedSummaryPath": summary}
-    return {}
+        return {"inboxPath": ("inbox.md", lambda: _goal_inbox(subject))}
+    if not isinstance(subject, Wave):
+        return {}
+    inbox = {"inboxPath": ("inbox.md", lambda: inbox_text(subject, agent))} if agent in subject.seats else {}
+    return inbox | {
+        "messageBoardPath": ("board.md", lambda: board_text(subject)),
+        "sharedSummaryPath": ("shared-summary.md", lambda: summary_text(subject)),
+    }
+
+
+def _goal_inbox(goal: Goal) -> str:
+    messages = bullets((message.text for message in goal.messages), "From the owner: ")
+    return f"{messages}\n{evidence_text(goal, EVIDENCE_CHARS_MAX)}".strip() + "\n"

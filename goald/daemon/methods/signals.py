@@ -6,11 +6,12 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from goald.daemon.commits import Transaction
 from goald.daemon.methods.registry import Call, Target, method
 from goald.daemon.signal_files import write_signal
 from goald.domain import model, signals
 from goald.domain.base import Event, Subject
-from goald.domain.mailboxes import TERMINAL, Ack, SignalKind
+from goald.domain.mailboxes import IDLE, TERMINAL, Ack, SignalKind
 from goald.errors import Invalid, Refused
 from goald.text import clip
 
@@ -91,7 +92,8 @@ async def wait(call: Call, params: WaitParams) -> object:
         return mailbox.should_wake or mailbox.state.signal in TERMINAL
 
     # A repeat of a call whose answer was lost must not wait for the version after the one that it acked.
-    is_news = call.already_applied() is not None or await host.until(stream, has_news, params.timeout_s)
+    is_repeat = call.already_applied() is not None and host.world[stream].mailboxes[agent].state.signal not in IDLE
+    is_news = is_repeat or await host.until(stream, has_news, params.timeout_s)
     subject = host.world[stream]
     mailbox = subject.mailboxes.get(agent)
     if mailbox is None:
@@ -100,5 +102,10 @@ async def wait(call: Call, params: WaitParams) -> object:
     document = write_signal(host, subject, agent)
     if is_news:
         ack = Ack(mailbox.version, mailbox.state.signal, host.now().isoformat(timespec="milliseconds"))
-        await call.decide(subject, lambda subject, _: signals.acknowledge(subject, agent, agent, ack))
+
+        def record(transaction: Transaction) -> None:
+            transaction.record(stream, signals.acknowledge(transaction.world[stream], agent, agent, ack))
+
+        # The key has been used for an earlier version, and would keep this one from being recorded.
+        await (host.commits.commit(record, call.caller.actor) if call.already_applied() else call.commit(record))
     return {**document, "exit": _EXITS.get(document["signal"], 30) if is_news else 10}

@@ -18,7 +18,7 @@ from goald.projections.waves import board
 
 TASKS_LISTED_MAX = 500
 Name = Annotated[str, Meta(max_length=500)]
-Names = Annotated[tuple[Name, ...], Meta(max_length=500)]
+Names = Annotated[tuple[Name, ...], Meta(max_length=50)]
 
 
 class AgentParams(WaveTarget, kw_only=True):
@@ -29,7 +29,7 @@ class PostParams(AgentParams, kw_only=True):
     kind: RecordKind
     summary: str
     detail: str = ""
-    targets: Names = ()
+    targets: Annotated[tuple[Name, ...], Meta(max_length=500)] = ()
     priority: Priority = "normal"
     status: TaskStatus = "open"
     blocking: bool = True

@@ -50,10 +50,9 @@ async def dep(call: Call, params: TicketParams) -> object:
         raise Refused("owner-only", "Only the owner and a wave's own agents handle its tickets.")
     if params.action != "post" and params.id is None:
         raise Invalid("which-ticket", "Name the ticket with --id.", "goalctl wave dep show lists them.")
-    await call.commit(lambda transaction: _record(call, params, project, own, transaction))
+    applied = await call.commit(lambda transaction: _record(call, params, project, own, transaction))
     book = book_of(call, project)
-    kept = book.tickets if book else {}
-    return asdict(kept[params.id] if params.id else next(reversed(kept.values())))
+    return book and asdict(book.tickets[params.id or f"dep-{applied and applied.seq}"])
 
 
 def _is_in(ticket: Ticket, lane: str | None, number: int | None) -> bool:

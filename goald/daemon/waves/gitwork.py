@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,25 +13,32 @@ from goald.proof.git import Git, git_dir_of, split_paths
 from goald.proof.store import Store
 
 _STAGES_OF_A_CONFLICT = ("1", "2", "3")  # The base, ours and theirs.
+_PRISTINE = "pristine.git"
 _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 
 
-def check_out(project: Path, clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
-    """An existing clone keeps what git ignores, such as build caches. Its git folder, where agents were, is new."""
+def make_first_clone(project: Path, clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
+    """Its git folder is copied before any agent's code has run. Copying that is much quicker than cloning again."""
     clone.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not clone.is_dir():
-        clones.create(project, clone, [commit], branch, env)
-        return
-    fresh = clone.with_name(f".fresh-{clone.name}")
-    clones.create(project, fresh, [commit], branch, env)
-    if os.path.lexists(clone / ".git"):
-        (clone / ".git").rename(fresh / f".git-{os.urandom(4).hex()}")
-    (fresh / ".git").rename(clone / ".git")
-    remove_folder(fresh)
-    git = clones.Git(clone, env)
-    git.optional("update-index", "-q", "--refresh")  # Or every file would be written again, and every build redone.
-    git("reset", "--hard", "--quiet")
-    git("clean", "-ffdq")
+    clones.create(project, clone, [commit], branch, env)
+    remove_folder(clone.parent / _PRISTINE)
+    unwanted = shutil.ignore_patterns("index", "logs", "*.sample")
+    shutil.copytree(clone / ".git", clone.parent / _PRISTINE, symlinks=True, ignore=unwanted)
+
+
+def check_out(clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
+    """An existing clone keeps what git ignores, such as build caches. Its git folder, where agents were, is new."""
+    git, existed = clones.Git(clone, env), clone.is_dir()
+    if (clone / ".git").is_symlink() or (clone / ".git").is_file():
+        (clone / ".git").unlink()
+    remove_folder(clone / ".git")
+    shutil.copytree(clone.parent / _PRISTINE, clone / ".git", symlinks=True)
+    if existed:  # Or every file would be written again, and every build redone.
+        git("read-tree", commit)
+        git.optional("update-index", "-q", "--refresh")
+    git("checkout", "--quiet", "--force", "-B", branch, commit, "--")
+    if existed:
+        git("clean", "-ffdq")
 
 
 def keep(project: Path, stream: str, name: str, commit: str, env: Mapping[str, str]) -> None:

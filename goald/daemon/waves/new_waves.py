@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from goald.contracts.waves import LoadedWave, load_wave
 from goald.daemon import new_goals
-from goald.daemon.contract_files import lock_words
+from goald.daemon.contract_files import with_additions
 from goald.daemon.run_options import Wishes, installed_agent, settle_options
 from goald.domain.contract import Contract, Criterion
 from goald.domain.goals.terms import Additions, AgentChoice, RunOptions
@@ -23,10 +23,6 @@ PROBLEMS_SHOWN_MAX = 30
 OUTCOME_CHARS_MAX = 4000
 
 
-def wave_id(lane: str, number: int) -> str:
-    return f"{lane}-wave-{number}"
-
-
 def read_plan(path: Path, work_tree: Path, lane: str | None, has_checks: bool) -> tuple[LoadedWave, list[str]]:
     loaded = load_wave(path, work_tree, lane)
     problems = [problem for problem in loaded.problems if not (has_checks and "has no checks" in problem.message)]
@@ -39,23 +35,23 @@ def read_plan(path: Path, work_tree: Path, lane: str | None, has_checks: bool) -
 def contract_for(plan: WavePlan, additions: Additions) -> Contract:
     """Every check is a criterion, so that the layers of proof treat a wave's as they do a goal's."""
     tasks = (f"{agent.id}: {one_line(agent.prompt, 600)}" for agent in plan.agents_in("implementation"))
-    outcome = clip("\n".join((plan.title, *tasks)), OUTCOME_CHARS_MAX).strip() or "The wave's work is done."
-    contract = lock_words(outcome, replace(additions, id="wave")).contract
+    outcome = clip("\n".join((plan.title, *tasks)), OUTCOME_CHARS_MAX)
     names = {check: f"W{number}" for number, check in enumerate(plan.checks, 1)}
     for agent in plan.agents:
         names |= {check: f"{agent.id}.{number}" for number, check in enumerate(agent.checks, 1) if check not in names}
     criteria = [Criterion(name, f"`{check.run}` succeeds", check) for check, name in names.items()]
-    return replace(
-        contract, id=wave_id(plan.lane, plan.number), title=plan.title, criteria=(*criteria, *contract.criteria)
-    )
+    contract = with_additions(Contract("wave", plan.title, outcome, tuple(criteria)), additions)
+    return replace(contract, id=f"{plan.lane}-wave-{plan.number}")
 
 
 def choose_agents(
     plan: WavePlan, wishes: Wishes, env: Mapping[str, str], cwd: Path, work_tree: Path
 ) -> tuple[RunOptions, dict[str, tuple[AgentChoice, ...]], list[str]]:
     settings, notices = load_settings(), list[str]()
+    here = env if wishes.on is None else None
     own = {
-        a.id: [] if wishes.agent_cmd is not None else _installed(a, wishes, settings, env, notices) for a in plan.agents
+        a.id: [] if wishes.agent_cmd is not None else _installed(a, wishes, settings, here, notices)
+        for a in plan.agents
     }
     if wishes.agent is None and wishes.agent_cmd is None:
         named = next((choices[0].name for choices in own.values()), None) if all(own.values()) else None
@@ -70,12 +66,12 @@ def choose_agents(
         if not choices and default:
             keeps_model = agent.executor.cli is None and not default.command and not wishes.model
             choices = [replace(default, model=agent.executor.model or default.model) if keeps_model else default]
-            choices += [] if default.command else _available(agent.executor.fallbacks, settings, env)
+            choices += [] if default.command else _available(agent.executor.fallbacks, settings, here)
         executors[agent.id] = tuple(dict.fromkeys(filter(None, (*choices, options.fallback))))
     return replace(options, isolated=True), executors, list(dict.fromkeys(notices)) + about_options
 
 
-def _available(names: Sequence[str], settings: Settings, env: Mapping[str, str]) -> list[AgentChoice]:
+def _available(names: Sequence[str], settings: Settings, env: Mapping[str, str] | None) -> list[AgentChoice]:
     found = []
     for name in names:
         try:
@@ -86,7 +82,7 @@ def _available(names: Sequence[str], settings: Settings, env: Mapping[str, str])
 
 
 def _installed(
-    agent: WaveAgent, wishes: Wishes, settings: Settings, env: Mapping[str, str], notices: list[str]
+    agent: WaveAgent, wishes: Wishes, settings: Settings, env: Mapping[str, str] | None, notices: list[str]
 ) -> list[AgentChoice]:
     """The CLIs that the wave file names for it. With none, it gets the run's."""
     executor = agent.executor

@@ -33,20 +33,25 @@ async def publish(host: Host, stream: str) -> None:
 def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
     """Until the wave closes, each agent's own work has a branch too."""
     project, env = Path(wave.project), workspaces.stored_env(host.layout, wave.stream)
-    branches = dict(wave.published.branches) if wave.published else {}
+    git, branches = clones.Git(project, env), dict(wave.published.branches) if wave.published else {}
     commits = {WHOLE: wave.head} if wave.head and (closing or wave.head != wave.base) else {}
+    unmerged: dict[str, str] = {}  # Such as the report that says why cont-QA refuses.
     for agent, seat in () if closing else wave.seats.items():
-        work = seat.inspected[1] if seat.inspected else None
-        if work and work.commit != work.onto:
-            commits[agent] = work.commit
+        commits |= {agent: seat.commit} if seat.commit else {}
+        unmerged |= seat.unmerged.carried if seat.unmerged else {}
     for name, commit in commits.items():
         wanted = workspaces.branch_for(wave, None if name == WHOLE else name)
-        branch, ours = branches.get(name, (wanted, wave.replaces if name == WHOLE else None))
-        if name not in branches or ours != commit:
-            branches[name] = clones.set_branch(project, branch, commit, ours, env)
+        ours = branches[name][1] if name in branches else wave.replaces if name == WHOLE else None
+        if name in branches and ours == commit:
+            continue
+        # An earlier try may have set the branch, and been cut off before it could say so.
+        tip = git.commit_of(f"refs/heads/{wanted}")
+        if tip and tip != ours and git.optional("merge-base", "--is-ancestor", tip, commit) is not None:
+            ours = tip
+        branches[name] = clones.set_branch(project, wanted, commit, ours, env)
     kept = workspaces.results_of(host.layout, wave) / "files"
-    carrying.place(kept, wave.carried, host.blobs)
-    return WorkPublished(wave.last_seq, branches, str(kept) if wave.carried else None)
+    carrying.place(kept, wave.carried | unmerged, host.blobs)
+    return WorkPublished(wave.last_seq, branches, str(kept) if kept.exists() else None)
 
 
 async def tidy(host: Host, stream: str) -> None:

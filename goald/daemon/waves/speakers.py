@@ -32,7 +32,7 @@ def find_wave(call: Call, params: WaveTarget) -> Wave:
         return params.wave in (None, wave.plan.number) and lane in (None, wave.plan.lane)
 
     if params.goal or call.caller.stream:
-        found = call.find(params.goal)
+        found = call.find(params.goal, reading=True)
         if not isinstance(found, Wave):
             raise Invalid("not-a-wave", f"{found.id} is a {found.kind}, not a wave.", "See goalctl status")
         if not fits(found):
@@ -59,8 +59,12 @@ def waves_of(call: Call, project: str | None) -> list[Wave]:
 
 def speaker_in(call: Call, wave: Wave) -> str:
     caller = call.caller
+    if caller.kind == "owner":
+        return OWNER
+    if caller.kind == "check":
+        return "(a check)"
     if caller.kind != "attempt":
-        return OWNER if caller.kind == "owner" else f"({caller.kind})"
+        raise Refused("not-yours", f"This agent session is no part of {wave.id}.", "The owner can do that, or ask.")
     attempt = wave.attempts.get(caller.number)
     if attempt is None:
         raise Refused("stale-attempt", "This attempt is over, so nothing that it says counts.")

@@ -17,7 +17,7 @@ from goald.domain.waves.queue import update_queue
 from goald.domain.waves.records import Posted, TaskChanged
 from goald.domain.waves.routing import chase_tasks
 from goald.domain.waves.signalling import changed_signals
-from goald.domain.waves.state import Part, Wave
+from goald.domain.waves.state import IN_HAND, Part, Wave
 from goald.domain.waves.stops import move, ready_parts, show_status
 
 
@@ -88,7 +88,7 @@ def _begin(wave: Wave, kind: events.StepKind) -> list[Event]:
 
 def _apply_rerun(wave: Wave) -> list[Event]:
     """It waits until its agents have handed in what they are doing, so that no work is lost."""
-    busy = ("working",) if wave.trouble else ("working", "inspecting", "unjudged", "unmerged")
+    busy = ("working",) if wave.trouble else IN_HAND
     for name, rerun in wave.reruns.items():
         if wave.step is None and all(part.state not in busy for part in parts_to_rerun(wave, rerun)):
             return [events.RerunEnded(name, applied=True)]

@@ -168,8 +168,9 @@ def _claimed(wave: Wave, event: events.Claimed) -> None:
 
 
 def _hand_in(wave: Wave, seat: Seat, turn: Turn, charged: bool) -> None:
-    seat.turn = turn
-    wave.parts[turn.attempt.stage][turn.attempt.agent].state = "inspecting"
+    part = wave.parts[turn.attempt.stage][turn.attempt.agent]
+    part.outdated |= part.state == "due"  # A resident agent cannot claim its way past a rerun.
+    seat.turn, part.state = turn, "inspecting"
     seat.rounds += charged
     wave.rounds += charged
     if wave.step and wave.step.agent == turn.attempt.agent:
@@ -187,13 +188,14 @@ def _inspected(wave: Wave, event: events.Inspected) -> None:
     if work:
         seat.unmerged = replace(work, carried=(seat.unmerged.carried if seat.unmerged else {}) | work.carried)
         seat.inspected = turn.attempt.number, work
+        seat.commit = work.commit if work.changed else seat.commit
         seat.runs[-1].envelope = work.envelope
     if wave.status in FINAL:
         wave.unpublished = event.seq
     if turn.spoiled or work is None:
         part.state = "due"
     elif part.outdated:
-        part.state, part.why, part.faults = "due", _TREE_CHANGED, ()
+        part.state, part.why, part.faults = "due", part.why or _TREE_CHANGED, ()
     else:
         part.state, part.account, part.work, part.why = "unjudged", turn.account, work, ""
         part.rejudged = part.excused = False
@@ -301,8 +303,9 @@ def _rerun_ended(wave: Wave, event: events.RerunEnded) -> None:
     wave.trouble, wave.verified, wave.review, wave.audit = "", None, None, None
     _invalidate(wave, later, "An earlier stage has been run again.", event)
     for part in parts:
+        if part.state == "inspecting":  # The host could not do that, and the owner gives it up.
+            wave.seats[part.agent].turn = None
         _reopen(wave, part, f"The owner asked for a rerun. {rerun.reason}".strip(), event)
-        wave.seats[part.agent].turn = None
     for part in (*parts, *later):
         wave.seats[part.agent].refusals, wave.seats[part.agent].tries = 0, Tries()
 

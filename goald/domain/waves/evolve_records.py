@@ -78,7 +78,8 @@ def _assign(wave: Wave, task: Task, assignee: str | None, event: Event) -> None:
         seat = touch(wave, assignee, event)
         seat.tasks.append(task.id)
         seat.grants += task.record.grants
-        seat.cue = None  # The task is its news now.
+        if (mailbox := wave.mailboxes.get(assignee)) and not mailbox.should_wake:
+            seat.cue = None  # It has seen that, and would be woken for it again once this task is done.
     _set_deadline(wave, task, event.at)
 
 

@@ -75,7 +75,7 @@ def _news(wave: Wave, seat: Seat, fresh: Task | None, questions: list[str]) -> t
     if wave.status == "paused":
         return "waiting", "The owner paused the wave."
     question = wave.tasks[questions[-1]].record if questions else None
-    if seat.cue and (question is None or seat.cue.seq > question.seq):
+    if seat.cue and seat.cue.seq > max(question.seq if question else 0, fresh.record.seq if fresh else 0):
         return seat.cue.signal, seat.cue.reason
     if fresh:
         return "coordination-action", f"{fresh.record.author}: {one_line(fresh.record.summary)}"

@@ -22,6 +22,7 @@ REFUSALS_MAX = 3
 
 # due -> working -> inspecting -> unjudged -> unmerged -> accepted; or refused, or conflict, and then round again.
 PartState = Literal["due", "working", "inspecting", "unjudged", "refused", "unmerged", "conflict", "accepted"]
+IN_HAND: tuple[PartState, ...] = ("working", "inspecting", "unjudged", "unmerged")
 
 
 class Part(msgspec.Struct):
@@ -74,6 +75,7 @@ class Seat(msgspec.Struct):
     turn: Turn | None = None
     inspected: tuple[int, Work] | None = None  # The latest, with its attempt.
     unmerged: Work | None = None
+    commit: str | None = None  # Its latest with changes of its own.
     runs: list[Run] = []
     rounds: int = 0
     refusals: int = 0

@@ -9,7 +9,7 @@ from goald.domain.waves import events
 from goald.domain.waves.closure import describe, is_reviewed, obstacles
 from goald.domain.waves.limits import executor_for, gave_up, overspent, spent_limit, tries_of
 from goald.domain.waves.plan import STAGES, Stage, reaches
-from goald.domain.waves.state import REFUSALS_MAX, Part, Wave
+from goald.domain.waves.state import IN_HAND, REFUSALS_MAX, Part, Wave
 from goald.text import one_line
 
 OBSTACLES_SHOWN = 6
@@ -42,7 +42,7 @@ def _is_ready(wave: Wave, part: Part) -> bool:
     needed = (each for agent in wave.agent(part.agent).depends_on for each in wave.parts_of(agent))
     if seat.turn or any(each.state != "accepted" and reaches(STAGES, part.stage, each.stage) for each in needed):
         return False
-    if any(each.state == "working" for each in wave.parts_of(part.agent)):
+    if any(each.state in IN_HAND for each in wave.parts_of(part.agent)):
         return False
     if part.state == "due":
         return True
