@@ -20,7 +20,7 @@ from goald.execution.sandbox import Sandbox
 
 # Imported, not run by path, so that its compiled form is cached. Its folder goes last: it must shadow nothing.
 _KEEPER_BOOT = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
-LOCK_DESCRIPTOR = 3
+LOCK_DESCRIPTOR, _BELL_DESCRIPTOR = 3, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +62,7 @@ class Keeper:
         (folder / "stdin").write_bytes(job.stdin)
         order = marshal.dumps(_order(job))
         source, sink = os.pipe()
+        unheard, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             # Taken before the spawn, so that a crash at any moment cannot lead to two keepers for one job.
@@ -69,6 +70,7 @@ class Keeper:
             actions: list[tuple[int | str, ...]] = [
                 (os.POSIX_SPAWN_DUP2, source, 0),
                 (os.POSIX_SPAWN_DUP2, lock, LOCK_DESCRIPTOR),
+                (os.POSIX_SPAWN_DUP2, bell, _BELL_DESCRIPTOR),
                 (os.POSIX_SPAWN_OPEN, 1, str(folder / "keeper.log"), os.O_WRONLY | os.O_CREAT, 0o600),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ]
@@ -78,8 +80,8 @@ class Keeper:
             os.close(sink)
             raise
         finally:
-            os.close(source)
-            os.close(lock)
+            for descriptor in (source, lock, unheard, bell):
+                os.close(descriptor)
         keeper = cls(folder, pid, sink)
         with contextlib.suppress(BrokenPipeError), open(sink, "wb", closefd=False) as pipe:
             pipe.write(order)
@@ -96,6 +98,10 @@ class Keeper:
                 keeper.close()
             select.select([], [], [], 0.005)
         return None
+
+    def open_bell(self) -> int:
+        """A pipe that is readable when stdout has grown. By way of /proc, a later daemon can listen too."""
+        return os.open(f"/proc/{self.pid}/fd/{_BELL_DESCRIPTOR}", os.O_RDONLY | os.O_NONBLOCK)
 
     def stop(self) -> None:
         with contextlib.suppress(ProcessLookupError):

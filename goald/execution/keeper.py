@@ -4,7 +4,8 @@ The job arrives on stdin, so that no environment value is in a file or an argume
 and every check, so it imports only modules that cost nothing to load.
 
 In the folder that its argument names, it reads `stdin`, and writes `stdout`, `stderr`, `pid` and, last, `exit`.
-Descriptor 3 holds that folder's lock, which therefore says whether a keeper is alive.
+Descriptor 3 holds that folder's lock, which therefore says whether a keeper is alive. Descriptor 4 is a pipe that gets
+a byte whenever `stdout` has grown, so that no one has to poll.
 """
 
 import _ctypes
@@ -16,7 +17,7 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
-LOCK_DESCRIPTOR = 3
+LOCK_DESCRIPTOR, BELL_DESCRIPTOR = 3, 4
 GRACE_S = 3.0
 CHUNK_BYTES = 1 << 20
 
@@ -71,6 +72,13 @@ def record(name: str, text: str) -> None:
     posix.rename(f"{name}.new", name)
 
 
+def ring() -> None:
+    try:
+        posix.write(BELL_DESCRIPTOR, b".")
+    except (BlockingIOError, BrokenPipeError):
+        return  # It has rung already, or no one listens.
+
+
 class Output:
     """Copies a pipe to a file. Given the file itself, `echo >/dev/stdout` would erase what came before."""
 
@@ -115,6 +123,7 @@ class Keeper:
             (posix.POSIX_SPAWN_DUP2, self.outputs[0].sink, 1),
             (posix.POSIX_SPAWN_DUP2, self.outputs[1].sink, 2),
             (posix.POSIX_SPAWN_CLOSE, LOCK_DESCRIPTOR),
+            (posix.POSIX_SPAWN_CLOSE, BELL_DESCRIPTOR),
         ]
         argv, env = self.job["argv"], self.job["env"]
         # Python ignores these two, and a child would inherit that.
@@ -151,6 +160,8 @@ class Keeper:
                     self.heard = time.monotonic()
                     if not sources[ready].copy():
                         del sources[ready]
+                    elif ready == self.outputs[0].source:
+                        ring()
                 elif ready == 0 or _signal.SIGTERM in posix.read(self.wakeup, 512):
                     tether = []
                     self.stop("stopped", child)

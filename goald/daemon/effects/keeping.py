@@ -21,7 +21,7 @@ from goald_adapters.seam import Result, Transcript
 
 LINE_BYTES_MAX = 4 << 20
 STDERR_TAIL_BYTES = 16 << 10
-FOLLOW_S_MIN, FOLLOW_S_MAX = 0.1, 2.0
+FOLLOW_S = 0.1  # Output is looked at no more often than this.
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,6 @@ class _Follower:
         self._transcript = transcript
         self._read: dict[int, int] = {}  # Bytes so far, by inode.
         self._partial = b""
-
-    def has_more(self) -> bool:
-        try:
-            stat = self._current.stat()
-        except FileNotFoundError:
-            return False
-        return stat.st_size != self._read.get(stat.st_ino, 0)
 
     def read(self, to_the_end: bool = False) -> None:
         read: dict[int, int] = {}
@@ -120,24 +113,27 @@ async def _watch(keeper: Keeper, follower: _Follower, transcript: Transcript, ov
         keeper.stop()
 
     async def follow() -> None:
-        pause_s = FOLLOW_S_MIN
-        while True:
-            await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 1.5, FOLLOW_S_MAX)
-            if follower.has_more():
-                pause_s = FOLLOW_S_MIN
+        with contextlib.suppress(OSError), open(keeper.open_bell(), "rb", buffering=0) as bell:  # It may have gone.
+            while True:
+                await asyncio.sleep(FOLLOW_S)
+                bell.read(1 << 16)
                 await in_thread(follower.read)
                 if transcript.hopeless:
                     keeper.stop()
                 await oversight.tell(transcript.activity, transcript.usage)
+                await _readable(bell.fileno())
 
-    loop, gone = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(keeper.pidfd, gone.set)
+    async with alongside(stop_when_told(), follow()):
+        await _readable(keeper.pidfd)
+
+
+async def _readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
     try:
-        async with alongside(stop_when_told(), follow()):
-            await gone.wait()
+        await ready.wait()
     finally:
-        loop.remove_reader(keeper.pidfd)
+        loop.remove_reader(descriptor)
 
 
 @contextlib.asynccontextmanager
