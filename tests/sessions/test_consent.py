@@ -6,6 +6,8 @@ import pty
 import shlex
 import subprocess
 
+import pytest
+
 from tests.sessions.support import DRAFT, StandIn, context, hook, payload, reply_in, running_cli, start, status
 from tests.support.host import wait_for
 
@@ -54,6 +56,7 @@ def test_a_hook_call_from_the_agents_own_shell_is_not_consent(host):
     assert status(host)["status"] == "running"
 
 
+@pytest.mark.slow
 def test_a_changed_draft_needs_a_new_reply(host):
     cli, stale = drafted(host)
     (host.root / "weaker.yaml").write_text(cli.shell("goalctl agent contract").stdout.replace("grep -q", "echo"))
@@ -110,6 +113,7 @@ def test_a_hook_typed_at_a_terminal_does_not_lock_the_owner_out(host):
     assert json.loads((host.root / "said").read_text())["status"] == "running"
 
 
+@pytest.mark.slow
 def test_the_sessions_own_cli_becomes_the_reviewer(host):
     """The program is only looked up, never run."""
     (host.root / "bin").mkdir()

@@ -154,3 +154,19 @@ def test_import_writes_a_contract_or_adds_the_notes_once(host):
         host.ctl("import", ".goalkeeper", "--into", "g")
     assert len(host.events("g", "note.added")) == 6
     assert "Quoting all cells" in host.ctl("checkpoint", "g").stdout
+
+
+@pytest.mark.slow
+def test_each_of_fifty_rounds_is_a_new_process_with_a_bounded_prompt(host):
+    host.repo()
+    agent = (
+        'wc -c >>"$SHARED/prompts"; '
+        'goalctl note g --type decision "$(seq -s . $GOALD_ROUND 999)"; echo $GOALD_ROUND >value.txt'
+    )
+    host.run(agent, "--rounds", 50, expect=20)
+    while host.status()["reason"] == "stalled":
+        host.ctl("resume", "g")
+        host.ctl("wait", "g", expect=20)
+    sizes = (host.shared / "prompts").read_text().split()
+    assert len(sizes) == len(host.events("g", "attempt.started")) == 50
+    assert max(map(int, sizes)) < 8000

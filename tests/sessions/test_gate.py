@@ -145,6 +145,7 @@ def test_a_claim_and_its_stop_are_checked_once(host):
     assert len(host.events("g", "verification.started")) == 2  # With the first run.
 
 
+@pytest.mark.slow
 def test_an_edit_after_a_pass_makes_it_stale(host):
     start(host, "--until", "test -e other")
     (host.project / "value.txt").write_text("fixed\n")
@@ -159,6 +160,7 @@ def test_an_edit_after_a_pass_makes_it_stale(host):
     assert "proof is stale" in hook(host, "stop")["systemMessage"]
 
 
+@pytest.mark.slow
 def test_a_pause_during_the_checks_holds(host):
     start(host, until=HELD)
     hold(host)
@@ -166,6 +168,8 @@ def test_a_pause_during_the_checks_holds(host):
     await_held(host)
     host.ctl("pause", "g")
     assert "g is paused" in answer()["systemMessage"]
+    host.kill_daemon()
+    host.ctl("daemon", "start")
     assert "decision" not in hook(host, "stop")
     assert (status(host)["status"], status(host)["rounds"]) == ("paused", 1)
 
@@ -223,6 +227,7 @@ def test_a_silent_session_leaves_the_goal_unattended_until_it_is_attached(host):
     assert hook(host, "stop", "B")["decision"] == "block"
 
 
+@pytest.mark.slow
 def test_a_goal_whose_cli_has_gone_is_unattended_and_run_takes_it_over(host):
     """The round's own hooks count nothing, even under the goal's old session."""
     start(host, "--no-review")

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -14,11 +15,10 @@ from tests.support.real_agents import PINNED, agent_env
 
 pytestmark = pytest.mark.real_agent
 
-AWAIT_MCP = "-c mcp_servers.goald.required=true"  # The script calls a tool sooner than any model would.
 # The flags for trust stand in for the step that `install` names.
 COMMANDS = {
     "claude": ("claude -p --permission-mode acceptEdits --allowedTools Bash", "--continue"),
-    "codex": (f"codex exec --trust --dangerously-bypass-hook-trust -s workspace-write {AWAIT_MCP}", "resume --last -"),
+    "codex": ("codex exec --trust --dangerously-bypass-hook-trust -s workspace-write", "resume --last -"),
     "gemini": ("gemini -y", "-r latest"),
     "opencode": ("opencode run --title t", "--continue"),
 }
@@ -40,7 +40,10 @@ class Cli:
         host.env["PATH"] += f":{BIN}"
         trusted = {"projects": {str(host.project): {"hasTrustDialogAccepted": True}}}
         (host.root / "user/.claude.json").write_text(json.dumps(trusted))
-        host.ctl("install", agent, *install_flags)
+        written = host.json("install", agent, *install_flags)["written"]
+        for path in (Path(path) for path in written if path.endswith(".toml")):
+            # Codex does not wait for an optional server, and the script calls a tool sooner than any model would.
+            path.write_text(path.read_text() + "required = true\n")
 
     def say(self, prompt, *flags, again=False):
         command, resume = COMMANDS[self.agent]
@@ -64,13 +67,12 @@ def test_from_draft_to_proof_with_a_false_stop_blocked(host, model, agent, scope
     cli = Cli(host, model, agent, scope)
     reply = cli.draft(model)
     assert "write-goal" in model.received()[0].text
-    del model.requests[:]
 
     protected = Write(host.project / "golden/new.txt", "2\n")
     model.worker(protected, Say("All done."), Shell("echo fixed | tee value.txt >copy.txt"), Say("Now it is."))
     cli.say(reply, again=True)
 
-    accepted, denied, blocked, _ = (request.text for request in model.received())
+    accepted, denied, blocked, _ = (request.text for request in model.received()[2:])
     assert RULE in accepted.rpartition("The user accepted this goal")[2]
     assert "is protected by the goal g" in denied
     assert "C2 fails" in blocked.rpartition("is not proved, so your turn goes on")[2]
@@ -110,13 +112,12 @@ def test_goalctl_in_codexs_sandbox_points_to_the_mcp_server(host, model):
 def test_opencodes_plugin_denies_and_injects(host, model):
     cli = Cli(host, model, "opencode")
     reply = cli.draft(model)
-    del model.requests[:]
     model.worker(Write(host.project / "golden/out.txt", "2\n"), Say("All done."))
     cli.say(reply, again=True)
 
-    system = [message["content"] for message in model.received()[1].body["messages"] if message["role"] == "system"]
+    system = [message["content"] for message in model.received()[3].body["messages"] if message["role"] == "system"]
     assert RULE in "".join(system)
-    assert "is protected by the goal g" in model.received()[1].text
+    assert "is protected by the goal g" in model.received()[3].text
     assert (host.project / "golden/out.txt").read_text() == "1\n"
     assert status(host)["status"] in ("running", "verifying", "waiting")
 
