@@ -28,6 +28,8 @@ def top(args: argparse.Namespace) -> int:
         return 0
     from goald.tui.app import Dashboard
 
+    if not os.environ.get("NO_COLOR"):
+        os.environ.pop("NO_COLOR", None)  # An empty one asks for nothing, but Textual would obey it.
     app = Dashboard(client.home, os.path.realpath("/proc/self/cwd"), only_here=args.here, first=first)
     app.run()
     return app.return_code or 0

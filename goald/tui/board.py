@@ -9,10 +9,11 @@ from pathlib import PurePath
 
 from goald.projections.report.blocks import Data
 
-CHANGES_KEPT = 500
+CHANGES_KEPT = 300
 SILENCE_S_MAX = 7  # The daemon answers every few seconds, even without news.
 GROUPS = ("need you", "broke", "at work", "paused", "ended")
 _GROUP_OF = {"needs-decision": 0, "draft": 0, "failed": 1, "paused": 3, "done": 4, "cancelled": 4, "superseded": 4}
+_DECIDE_THE_ORDER = ("status", "reason", "title", "decisions")
 _FAILURE_IS_NEWS_FOR = timedelta(hours=24)
 # They have a tab of their own, and would drown all else.
 CHATTER = ("note.", "signal.published", "signal.acked")
@@ -43,6 +44,7 @@ def _is_news(event: Data) -> bool:
 class Board:
     def __init__(self) -> None:
         self.rows: dict[str, Data] = {}  # By stream.
+        self.is_disordered = True  # Some row may belong elsewhere now.
         self.activity: dict[str, str] = {}
         self.changes: deque[Data] = deque(maxlen=CHANGES_KEPT)  # The latest first.
         self.receipts: list[Receipt] = []  # Those that are still requested, and the latest.
@@ -50,6 +52,8 @@ class Board:
         self.only_here = False
         self.projects: set[str] = set()
         self.search = ""
+        self.is_searching = False  # Keys go to the search.
+        self.has_spend = False
         self.seq = 0  # Of the last event that the rows show.
         self.latest_seq = 0
         self.frozen = False
@@ -67,12 +71,18 @@ class Board:
 
     def take(self, rows: Iterable[Data], events: Iterable[Data]) -> None:
         for row in rows:
+            known = self.rows.get(row["stream"])
+            self.is_disordered |= known is None or any(known[key] != row[key] for key in _DECIDE_THE_ORDER)
             self.rows[row["stream"]] = row
             self.projects.add(row["project"])
+            self.has_spend |= bool(row["tokens"] or row["cost_usd"])
         self.changes.extendleft(filter(_is_news, events))
 
     def ask(self, receipt: Receipt) -> None:
-        self.receipts = [*(each for each in self.receipts if each.state == "requested"), receipt]
+        self.receipts = [
+            *(each for each in self.receipts if each.state == "requested" and each is not receipt),
+            receipt,
+        ]
 
     def requested(self, stream: str) -> str | None:
         return next((each.verb for each in self.receipts if (each.stream, each.state) == (stream, "requested")), None)

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
@@ -20,13 +21,22 @@ from goald.tui.widgets import Bar, Pager
 class Dialog(ModalScreen[str | None]):
     """Ends with what was typed, if `typed` is given; else with the key of an answer."""
 
-    BINDINGS = [Binding("escape,ctrl+c", "dismiss(None)", priority=True)]
+    BINDINGS = [Binding("escape,ctrl+c", "leave", priority=True)]
+
+    class Ready(Message):
+        pass
+
+    is_ready = False  # For keys.
 
     def __init__(
         self, title: str, body: Sequence[Block], answers: Mapping[str, str], *, typed: str | None = None
     ) -> None:
         super().__init__()
         self._title, self._body, self._answers, self._typed = title, body, answers, typed
+
+    @property
+    def takes_text(self) -> bool:
+        return self._typed is not None
 
     def compose(self) -> ComposeResult:
         hints = [*self._answers.items(), ("esc", "back")]
@@ -46,13 +56,22 @@ class Dialog(ModalScreen[str | None]):
             return lines
 
         pager.show(lay_out)
-        self.query_one(Pager if self._typed is None else Input).focus()
+        self.set_focus(self.query_one(Input if self.takes_text else Pager))
+        self.app.post_message(self.Ready())
+
+    def _end(self, answer: str | None) -> None:
+        if self.is_active:
+            self.is_ready = False
+            self.dismiss(answer)
+
+    def action_leave(self) -> None:
+        self._end(None)
 
     def on_key(self, event: events.Key) -> None:
-        if self._typed is None and event.character in (*self._answers, "n", "q", "?"):
+        if not self.takes_text and event.character in (*self._answers, "n", "q", "?"):
             event.stop()
-            self.dismiss(event.character if event.character in self._answers else None)
+            self._end(event.character if event.character in self._answers else None)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        self.dismiss(event.value)
+        self._end(event.value)

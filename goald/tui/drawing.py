@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 
 from goald.cli.event_text import describe, subject_of, tone_of_event
-from goald.cli.status_text import seconds_until, status_text
+from goald.cli.status_text import seconds_until, spend_text, status_text
 from goald.projections.report.blocks import Data, Line, Toned, dim, pieces, strong
 from goald.text import count, one_line, tone_of
 from goald.tui.board import GROUPS, Board, project_name
@@ -29,12 +29,11 @@ def _length(line: Line) -> int:
 
 
 def _apart(left: Line, right: Line, width: int) -> Line:
-    """The right part always shows."""
-    room, kept = width - _length(right), []
-    for text, tone in pieces(left):
-        kept.append(Toned(set_cell_size(text, max(min(cell_len(text), room - 1), 0)), tone))
-        room -= cell_len(kept[-1].text)
-    return [*kept, " " * room, *pieces(right)]
+    """The right part always shows. The left loses whole pieces from its end."""
+    kept = pieces(left)
+    while kept and _length(kept) + _length(right) > width:
+        kept.pop()
+    return [*kept, " " * (width - _length(kept) - _length(right)), *pieces(right)]
 
 
 def _freshness(board: Board) -> Line:
@@ -68,7 +67,16 @@ def work_row(board: Board, row: Data | None, width: int) -> Line:
     """Without a row, the names of the columns."""
     names = ("id", "status", "green", "rnd", "spend", "age", "project", "now")
     several = len(board.projects) > 1 and not board.only_here
-    widths = (22 if width >= 100 else 18, 14, 5, 3, 6, 3, 10 * several, 0)
+    widths = (
+        24 if width >= 110 else 18,
+        14,
+        5,
+        3,
+        6 * board.has_spend,
+        3 * (width >= 100 or not several),
+        9 * several,
+        0,
+    )
     if row is None:
         cells = [dim(name) for name in names]
     else:
@@ -107,12 +115,14 @@ def change_row(event: Data, width: int) -> Line:
 def subject_line(row: Data | None) -> Line:
     if row is None:
         return ""
-    where = dim(f"  {row['kind']} in {project_name(row['project'])}")
+    where = dim(f"  {project_name(row['project'])}: {spend_text(row)}")
     return [" ", strong(row["id"]), "  ", Toned(status_text(row), tone_of(row["status"])), where]
 
 
 def notice(board: Board) -> Line:
-    """The trouble with the daemon, or else how the latest action stands."""
+    """The search as it is typed, the trouble with the daemon, or else how the latest action stands."""
+    if board.is_searching:
+        return [strong(f" /{board.search}"), Toned(" ", "chosen")]
     if board.staleness and not (board.receipts and board.receipts[-1].state == "unconfirmed"):
         return [Toned(f" {board.staleness}", "bad"), " Trying again; D starts it. What you see may be old."]
     if not board.receipts:

@@ -9,7 +9,8 @@ from goald.projections.report.blocks import Data
 from goald.tui.board import CHATTER, Board
 from goald.tui.connection import Connection
 
-GATHER_S = 0.25  # Events are taken in batches, so that a busy daemon costs no more frames than this allows.
+# Events are taken in batches, and the more there are the less often, so a busy daemon costs few frames.
+GATHER_S, GATHER_S_MAX, GATHER_S_PER_EVENT = 0.2, 1.0, 0.004
 RECONNECT_S = 0.3
 HELD_EVENTS_MAX = 5000
 
@@ -21,7 +22,7 @@ class Feed:
     def __init__(self, connection: Connection, board: Board, listener: Listener) -> None:
         self._connection, self._board, self._listener = connection, board, listener
         self._held: deque[Data] = deque(maxlen=HELD_EVENTS_MAX)
-        self._changed: set[str] = set()
+        self._moved: set[str] = set()  # Streams whose rows are out of date. Chatter changes no row.
         self._activity: dict[str, str] = {}
         self._applying = asyncio.Lock()
 
@@ -40,10 +41,11 @@ class Feed:
     async def _open(self) -> int:
         board, opened = self._board, await self._connection.call("dashboard.open")
         if board.frozen and board.rows:
-            self._changed.update(row["stream"] for row in opened["rows"])
+            self._moved.update(row["stream"] for row in opened["rows"])
             self._held.extend(event for event in opened["events"] if event["seq"] > board.latest_seq)
         else:
             board.rows.clear()
+            board.is_disordered = True
             board.changes.clear()
             self._held.clear()
             board.take(opened["rows"], opened["events"])
@@ -58,11 +60,11 @@ class Feed:
             page = await self._connection.call("events", all=True, cursor=cursor, wait=True)
             cursor, events = page["cursor"], page["events"]
             self._held.extend(events)
-            self._changed.update(event["stream"] for event in events)
+            self._moved.update(event["stream"] for event in events if not event["type"].startswith(CHATTER))
             self._board.latest_seq = events[-1]["seq"] if events else self._board.latest_seq
             await self.apply()
             if not page["more"]:
-                await asyncio.sleep(GATHER_S)
+                await asyncio.sleep(min(GATHER_S + len(events) * GATHER_S_PER_EVENT, GATHER_S_MAX))
 
     async def _follow_activity(self) -> None:
         seen = None
@@ -80,12 +82,12 @@ class Feed:
             if board.frozen:
                 self._listener(set(), set())
                 return
-            streams, events, seq = list(self._changed), list(self._held), board.latest_seq
-            self._changed.clear()
+            streams, events, seq = list(self._moved), list(self._held), board.latest_seq
+            self._moved.clear()
             self._held.clear()
             rows = await self._connection.call("dashboard.rows", streams=streams) if streams else []
             board.take(rows, events)
-            moved = {event["stream"] for event in events if not event["type"].startswith(CHATTER)}
-            moved |= {parent for row in rows if row["stream"] in moved and (parent := row["parent"])}
             board.activity, board.seq = self._activity, seq
-            self._listener({row["stream"] for row in rows}, moved)
+            moved = {row["stream"] for row in rows}
+            chatted = {event["stream"] for event in events} & board.rows.keys()
+            self._listener(moved | chatted | {board.rows[stream]["parent"] for stream in chatted}, moved)

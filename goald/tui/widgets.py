@@ -1,4 +1,8 @@
-"""Widgets that draw only the lines in view, straight from text and tones. No markup is ever parsed."""
+"""Widgets that draw only the lines in view, straight from text and tones. No markup is ever parsed.
+
+Their keys have priority, which makes Textual handle each before it reads the next. Otherwise a quick `j` and `p` could
+pause the row that the selection is just leaving.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -10,6 +14,7 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.reactive import reactive
 from textual.scroll_view import ScrollView
+from textual.scrollbar import ScrollBar, ScrollBarRender
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -30,6 +35,15 @@ _STYLES = {
 _PLAIN = Style()
 
 
+class _WholeCells(ScrollBarRender):
+    """A part of a cell cannot be drawn on the terminal's own background."""
+
+    VERTICAL_BARS = [" "]
+
+
+ScrollBar.renderer = _WholeCells
+
+
 def strip_of(line: Line, width: int, tone: str = "", start: int = 0) -> Strip:
     """`tone` overrides the line's own."""
     segments = [
@@ -46,21 +60,27 @@ class Bar(Widget):
     def __init__(self, draw: Callable[[int], Line], id: str) -> None:
         super().__init__(id=id)
         self._draw = draw
+        self._drawn: Line = ""
+
+    def redraw(self) -> None:
+        if self._draw(self.size.width) != self._drawn:
+            self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        return strip_of(self._draw(self.size.width), self.size.width)
+        self._drawn = self._draw(self.size.width)
+        return strip_of(self._drawn, self.size.width)
 
 
 class Rows(ScrollView, can_focus=True):
     """A list whose selection is a key, so that no update can move it to another row."""
 
     BINDINGS = [
-        Binding("down,j", "move(1)"),
-        Binding("up,k", "move(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("home,g", "move(-1000000)"),
-        Binding("end,G", "move(1000000)"),
+        Binding("down,j", "move(1)", priority=True),
+        Binding("up,k", "move(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("home,g", "move(-1000000)", priority=True),
+        Binding("end,G", "move(1000000)", priority=True),
     ]
 
     is_marked = reactive(False)  # Its selection is the one that keys act on, wherever the focus is.
@@ -74,6 +94,7 @@ class Rows(ScrollView, can_focus=True):
         self.selected: str | None = None
         self._draw, self._empty = draw, empty
         self._position = 0
+        self._drawn: dict[int, tuple[Line, str]] = {}  # By line of the screen, with its tone.
 
     def show(self, keys: Sequence[str], *, from_the_top: bool = False) -> None:
         """The selected row also keeps its place on the screen, as far as the list allows."""
@@ -91,7 +112,14 @@ class Rows(ScrollView, can_focus=True):
             self._reveal(top + self._position - before if top else 0)
         if self.selected != selected:
             self.post_message(self.Moved())
-        self.refresh()
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Painting a line costs far more than working out whether it has changed."""
+        width = self.scrollable_content_region.width
+        for y in range(self.size.height):
+            if self._line(y, width) != self._drawn.get(y):
+                self.refresh_line(self.scroll_offset.y + y)
 
     def select(self, key: str) -> None:
         if key in self.keys:
@@ -121,27 +149,32 @@ class Rows(ScrollView, can_focus=True):
         if (offset := event.get_content_offset(self)) is not None:
             self.action_move(self.scroll_offset.y + offset.y - self._position)
 
-    def render_line(self, y: int) -> Strip:
-        position, width = self.scroll_offset.y + y, self.scrollable_content_region.width
+    def _line(self, y: int, width: int) -> tuple[Line, str]:
+        position = self.scroll_offset.y + y
         if position >= len(self.keys):
-            return strip_of("" if position else f" {self._empty()}", width, "dim")
+            return "" if position else f" {self._empty()}", "dim"
         chosen = self.is_marked and position == self._position
-        line = [">" if chosen else " ", *pieces(self._draw(self.keys[position], width - 1))]
-        return strip_of(line, width, "chosen" if chosen and self.has_focus else "")
+        line: Line = [">" if chosen else " ", *pieces(self._draw(self.keys[position], width - 1))]
+        return line, "chosen" if chosen and self.has_focus else ""
+
+    def render_line(self, y: int) -> Strip:
+        width = self.scrollable_content_region.width
+        line, tone = self._drawn[y] = self._line(y, width)
+        return strip_of(line, width, tone)
 
 
 class Pager(ScrollView, can_focus=True):
     """Text that is laid out anew for each width."""
 
     BINDINGS = [
-        Binding("down,j", "by(1)"),
-        Binding("up,k", "by(-1)"),
-        Binding("pagedown,space", "page(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("home,g", "by(-1000000)"),
-        Binding("end,G", "by(1000000)"),
-        Binding("right,l", "sideways(20)"),
-        Binding("left,h", "sideways(-20)"),
+        Binding("down,j", "by(1)", priority=True),
+        Binding("up,k", "by(-1)", priority=True),
+        Binding("pagedown,space", "page(1)", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("home,g", "by(-1000000)", priority=True),
+        Binding("end,G", "by(1000000)", priority=True),
+        Binding("right,l", "sideways(20)", priority=True),
+        Binding("left,h", "sideways(-20)", priority=True),
     ]
 
     def __init__(self, id: str) -> None:

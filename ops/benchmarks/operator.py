@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
 import pty
 import queue
@@ -59,14 +58,15 @@ def _write(host, seconds, per_s=None):
     """How long each write took. They go round the goals, and one in five is news that `top` has to show."""
     taken, started = [], time.perf_counter()
     with host.client() as client:
-        for number in itertools.count():
+        while time.perf_counter() < started + seconds:
+            number = len(taken)
             if per_s:
                 time.sleep(max(started + number / per_s - time.perf_counter(), 0))
-            if (began := time.perf_counter()) > started + seconds:
-                return taken
+            began = time.perf_counter()
             method, params = ("note", {"type": "edit"}) if number % 5 else ("agent.progress", {})
             client.call(method, goal=f"goal-{number * 7 % GOALS}.00000000", text=f"step {number}", **params)
             taken.append(time.perf_counter() - began)
+    return taken
 
 
 @contextlib.contextmanager

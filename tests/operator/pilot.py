@@ -1,7 +1,13 @@
 """Drives the dashboard with Textual's pilot, against a real daemon."""
 
 import asyncio
+import contextlib
+import os
+import pty
+import select
 import time
+
+from textual._xterm_parser import XTermParser
 
 from goald.tui.app import Dashboard
 from tests.support.host import DEADLINE_S
@@ -19,6 +25,11 @@ class Operator:
     @property
     def selected(self):
         return self.app.target["id"]
+
+    def burst(self, text):
+        """Keys with no pause between them, as from a paste or a slow link."""
+        for event in XTermParser().feed(text):
+            self.app.post_message(event)
 
     async def until(self, condition, what="the condition"):
         deadline = time.monotonic() + DEADLINE_S / 3
@@ -47,3 +58,22 @@ def drive(host, scenario, size=(160, 50), **options):
             await scenario(operator)
 
     asyncio.run(run())
+
+
+@contextlib.contextmanager
+def terminal():
+    """Our end of a pseudo-terminal, and a process's streams."""
+    ours, theirs = pty.openpty()
+    try:
+        yield ours, dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+def read_until(ours, text):
+    seen = b""
+    while text not in seen:
+        assert select.select([ours], [], [], DEADLINE_S / 3)[0], seen
+        seen += os.read(ours, 1 << 16)
+    return seen

@@ -1,8 +1,6 @@
 """Completion, in the real shells."""
 
 import os
-import pty
-import select
 import shutil
 import subprocess
 
@@ -10,7 +8,7 @@ import pytest
 
 from goald.cli.commands import COMMANDS
 from goald.cli.completion import _offers
-from tests.support.host import DEADLINE_S
+from tests.operator.pilot import read_until, terminal
 
 
 def in_shell(host, shell, script):
@@ -44,20 +42,13 @@ def test_commands_flags_and_ids(night, complete):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
 def test_tab_in_zsh_completes_an_id(night):
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    env = night.env | {"TERM": "xterm"}
-    with subprocess.Popen(["setsid", "-c", "zsh", "-fi"], cwd=night.project, env=env, **streams) as shell:
+    options = {"cwd": night.project, "env": night.env | {"TERM": "xterm"}}
+    with terminal() as (ours, streams), subprocess.Popen(["setsid", "-c", "zsh", "-fi"], **options, **streams) as shell:
         try:
             os.write(ours, b"source <(goalctl completion zsh)\ngoalctl status upl\t\n")
-            seen = b""
-            while b"The release is uploaded" not in seen:
-                assert select.select([ours], [], [], DEADLINE_S / 3)[0], seen
-                seen += os.read(ours, 4096)
+            assert b"upload-release" in read_until(ours, b"The release is uploaded")
         finally:
             shell.kill()
-    os.close(ours)
-    os.close(theirs)
 
 
 def test_tab_starts_no_daemon(host):

@@ -4,6 +4,7 @@ import json
 from datetime import datetime, timedelta
 
 import pytest
+from msgspec import inspect
 
 from goald.cli.event_text import DESCRIBERS, describe
 from goald.cli.moments import past_moment, past_time
@@ -14,8 +15,29 @@ def logged(host, *arguments):
     return [json.loads(line) for line in host.ctl("log", "--json", *arguments).stdout.splitlines()]
 
 
-def test_every_type_of_event_has_its_own_line():
-    assert {each.__struct_config__.tag for each in EVENT_TYPES} == set(DESCRIBERS)
+def least(kind):
+    """A value with only what its type requires, as in a log line that leaves every default out."""
+    match kind:
+        case inspect.StructType():
+            return {field.encode_name: least(field.type) for field in kind.fields if field.required}
+        case inspect.LiteralType():
+            return kind.values[0]
+        case inspect.UnionType():
+            return least(kind.types[0])
+        case inspect.DateTimeType():
+            return "2030-01-31T23:00:00Z"
+    samples = {inspect.StrType: "text", inspect.IntType: 1, inspect.FloatType: 1.0, inspect.BoolType: True}
+    return samples.get(type(kind), {} if isinstance(kind, inspect.DictType) else [])
+
+
+@pytest.mark.parametrize("event_type", EVENT_TYPES, ids=lambda each: each.__struct_config__.tag)
+def test_every_type_of_event_has_its_own_line(event_type):
+    name = event_type.__struct_config__.tag
+    assert name in DESCRIBERS
+    one_of_two = {"schedule.created": {"cron": "0 23 * * *"}, "schedule.fired": {"batch": "b"}}
+    one_of_two["wave.rerun-requested"] = {"stage": "design"}
+    event = {**least(inspect.type_info(event_type)), "type": name, "seq": 7, **one_of_two.get(name, {})}
+    assert (line := describe(event)) and "{" not in line and "None" not in line
 
 
 def test_lines_show_no_raw_data(night):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import socket
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from goald.domain.contract import CommandCheck, FileCheck, VerifierCheck
+from goald.domain.goals.events import NoteAdded
+from goald.journal.journal import Journal
 from goald.projections.report import blocks as doc
 from goald.projections.report.grading import result_of, tier_of
 from goald.projections.report.lines import width_of, wrapped
@@ -162,6 +165,40 @@ def test_bad_input_gets_a_cause_and_a_next_step(night):
     assert "Did you mean nightly?" in night.ctl("report", "nighty", expect=2).stderr
     assert "Cannot write" in night.ctl("report", "--html", night.root / "no/such.html", expect=2).stderr
     assert "is not a time" in night.ctl("report", "--since", "whenever", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_nothing_at_all_and_a_goal_that_never_began_are_reported_in_every_form(host):
+    host.repo()
+    forms = ((), ("--markdown",), ("--html", "-"))
+    assert all("Nothing to report yet" in host.ctl("report", *form).stdout for form in forms)
+    host.run("true", until="no-such-tool", expect=2)
+    for form in forms:
+        for named in ((), ("g",)):
+            text = host.ctl("report", *named, *form).stdout
+            assert "BROKEN" in text and "no-such-tool was not found" in text and "NOT RUN: no_fetch" in text
+
+
+@pytest.mark.slow
+def test_others_are_answered_while_a_long_history_is_read(host):
+    host.repo()
+    host.ctl("start", "a goal", "--id", "g", "--until", "false")
+    host.ctl("daemon", "stop")
+    journal = Journal(host.home)
+    [goal] = journal.latest("g")
+    for _ in range(30_000):
+        journal.stage(goal.stream, [NoteAdded("edit", "a note")], "owner", goal.updated_at)
+        journal.end_command()
+    journal.flush()
+    journal.close()
+    host.ctl("daemon", "start")
+    requests = [("status.past", {"goal": "g", "seq": 30_000}), ("report", {"goal": "g"}), ("daemon.status", {})]
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as replies:
+        connection.connect(str(host.home / "goald.sock"))
+        for name, params in requests:
+            connection.sendall(json.dumps({"id": name, "method": name, "params": params}).encode() + b"\n")
+        answered = [json.loads(replies.readline()) for _ in requests]
+    assert answered[0]["id"] == "daemon.status" and all("result" in reply for reply in answered)
 
 
 def test_since_leaves_out_what_ended_earlier(night):

@@ -1,14 +1,18 @@
 """`goalctl top`, through Textual's pilot. Agents are scripted."""
 
 import asyncio
+import json
 import os
+import re
 import signal
 
 import pytest
 
+from goald.daemon.methods.dashboard import _read_output
+from goald.domain.goals.terms import AgentChoice
 from goald.tui import board
 from tests.operator.night import HOSTILE, run_hostile
-from tests.operator.pilot import drive
+from tests.operator.pilot import drive, read_until, terminal
 from tests.support.host import CLAIM, wait_for
 from tests.support.repos import make_repo
 
@@ -74,7 +78,10 @@ def test_an_action_is_requested_until_the_daemon_confirms_it_and_cancel_asks_fir
         await top.sees("Cancel g?")
         await top.press("enter", "escape", "r")
         await top.sees("resume g: confirmed")
-        await top.press("c", "y")
+        top.burst("cy")
+        await top.sees("Cancel g?")
+        assert host.status()["status"] == "running"
+        await top.press("y")
         await top.sees("cancel g: confirmed. It is cancelled.")
         await top.press("p")
         await top.sees("pause g: refused. g has ended")
@@ -203,7 +210,7 @@ def test_the_palette_reruns_the_checks_and_signals_show_against_their_acks(host)
         (host.project / "value.txt").write_text("fixed\n")
         await top.press("colon", *"rerun")
         await top.sees("checks again")
-        await top.until(lambda: "search" not in top.screen.partition("rerun")[2].partition("\n\n")[0][:400])
+        await top.until(lambda: top.app.screen.query_one("CommandList").option_count == 1)
         await top.press("enter")
         await top.sees("rerun g: confirmed. It is done.")
 
@@ -224,9 +231,40 @@ def test_hostile_text_stays_text_in_every_tab_and_dialog(host):
     drive(host, scenario, (200, 60))
 
 
+def test_keys_that_arrive_in_one_burst_keep_their_order_and_their_meaning(host):
+    """Each of these letters is also a command."""
+    host.repo()
+    start(host, "spare")
+    start(host, "other", cwd=make_repo(host.root / "other", {"value.txt": "broken\n"}))
+
+    async def scenario(top):
+        await top.select("other")
+        top.burst("jp")
+        await top.sees("pause spare: confirmed")
+        top.burst("g/spare\rsprefer a cache\r")
+        await top.sees("steer spare: confirmed")
+
+    drive(host, scenario)
+    assert [event["text"] for event in host.events("spare", "owner.steered")] == ["prefer a cache"]
+    assert (host.status("spare")["status"], host.status("other")["status"]) == ("paused", "running")
+
+
+@pytest.mark.parametrize("no_color", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_it_runs_on_a_real_terminal_with_colour_or_without(night, no_color):
+    env = {"TERM": "xterm-256color", "NO_COLOR": "1" if no_color else ""}
+    with terminal() as (ours, streams):
+        process = night.spawn("top", env=env, **streams)
+        seen = read_until(ours, b"sign-off")
+        os.write(ours, b"q")
+        seen += read_until(ours, b"\x1b[?1049l")  # The shell's own screen is back.
+        assert process.wait() == 0
+    codes = {int(code) for style in re.findall(rb"\x1b\[([\d;]+)m", seen) for code in style.split(b";")}
+    assert bool(codes & {*range(30, 39), *range(40, 49), *range(90, 108)}) != no_color
+
+
 def test_goals_stay_below_their_batch_and_the_most_urgent_come_first():
     def row(name, status, seq, parent=None, updated_at="9999"):
-        fixed = {"project": "/p", "decisions": [], "kind": "goal", "updated_at": updated_at}
+        fixed = {"project": "/p", "decisions": [], "kind": "goal", "updated_at": updated_at, "tokens": 0, "cost_usd": 0}
         return {"stream": name, "status": status, "first_seq": seq, "parent": parent, **fixed}
 
     known = board.Board()
@@ -234,6 +272,16 @@ def test_goals_stay_below_their_batch_and_the_most_urgent_come_first():
     rows += [row("proved", "done", 3, "batch"), row("stuck", "needs-decision", 4, "batch"), row("broke", "failed", 5)]
     known.take(rows, [])
     assert known.work() == ["batch", "stuck", "proved", "broke", "new", "old-failure"]
+
+
+def test_an_agent_clis_json_is_shown_as_what_it_does(tmp_path):
+    def says(part):
+        return json.dumps({"type": "assistant", "message": {"id": "m", "model": "scripted", "content": [part]}})
+
+    call = {"type": "tool_use", "name": "Bash", "input": {"command": "pytest -q"}}
+    lines = ['cut off"}', says({"type": "text", "text": "I will run the tests."}), says(call)]
+    (tmp_path / "stdout").write_text("\n".join(lines))
+    assert _read_output(tmp_path, AgentChoice("claude")) == ("I will run the tests.\nBash: pytest -q", "")
 
 
 def test_without_a_terminal_it_says_what_to_use_instead(night):

@@ -1,4 +1,4 @@
-"""A wave's past, for its report. Its rounds are its checks of the merged tree, each with what was spent before it."""
+"""A wave's past, for its report. Its rounds are its checks of the merged tree, each with what led up to it."""
 
 from goald.domain.base import Event
 from goald.domain.lifecycle import WORKING
@@ -12,6 +12,7 @@ class WaveHistory(History):
     def __init__(self) -> None:
         super().__init__()
         self._latest: dict[str, Span] = {}  # By agent.
+        self._began_in: dict[int, Round] = {}  # By attempt. A resident agent's outlasts every check.
         self._checking: Span | None = None
         self._checks_done = 0
 
@@ -21,6 +22,7 @@ class WaveHistory(History):
                 label, kind = f"{event.stage}, round {event.round}", "work" if event.agent else "review"
                 span = Span(lane=event.agent or "reviewer", label=label, kind=kind, start=event.at)
                 self.spans["attempt", event.number] = self._latest[event.agent] = span
+                self._began_in[event.number] = self._present_round()
             case events.AttemptEnded():
                 self._attempt_ended(event)
             case events.Inspected() if event.work:
@@ -46,10 +48,10 @@ class WaveHistory(History):
                 self._intervene("proof bundle", event, f"for {event.agent} {event.detail}")
 
     def _present_round(self) -> Round:
-        return self._rounds.setdefault(self._checks_done, Round(label="since then"))
+        return self._rounds.setdefault(self._checks_done, Round(label="unchecked"))
 
     def _attempt_ended(self, event: events.AttemptEnded) -> None:
-        span, row = self.spans["attempt", event.number], self._present_round()
+        span, row = self.spans["attempt", event.number], self._began_in[event.number]
         span.end, span.failed = event.at, span.failed or event.failure is not None or event.ending != "exited"
         row.spend(event.seconds, event.usage)
         if event.failure:

@@ -17,8 +17,8 @@ def agents(wave: Data) -> list[Block]:
     for agent in sorted(wave["agents"], key=lambda agent: order.index(agent["stage"])):
         remarks: list[str | Toned] = [one_line(agent["title"], 80)]
         remarks += [dim(f" ({count(agent['rounds'], 'round')})")] if agent["rounds"] > 1 else []
-        remarks += [Toned(f" {one_line(fault, 300)}", "bad") for fault in agent["faults"][:3]]
-        remarks += [Toned(f" Its own gap: {one_line(gap, 200)}", "warn") for gap in agent["gaps"][:3]]
+        remarks += [Toned(f"; {one_line(fault, 300)}", "bad") for fault in agent["faults"][:3]]
+        remarks += [Toned(f"; a gap, by its own word: {one_line(gap, 200)}", "warn") for gap in agent["gaps"][:3]]
         rows.append([[strong(agent["id"])], agent["stage"], [toned(agent["status"])], remarks])
     return table(("agent", "stage", "status", "task"), rows)
 
