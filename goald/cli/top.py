@@ -1,6 +1,7 @@
 """`top`."""
 
 import argparse
+import gc
 import os
 import sys
 
@@ -31,5 +32,6 @@ def top(args: argparse.Namespace) -> int:
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # An empty one asks for nothing, but Textual would obey it.
     app = Dashboard(client.home, os.path.realpath("/proc/self/cwd"), only_here=args.here, first=first)
+    gc.freeze()  # Or a full collection would walk all of Textual between a key and its frame.
     app.run()
     return app.return_code or 0

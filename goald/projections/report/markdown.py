@@ -11,7 +11,7 @@ from goald.text import encodable, inert
 _ACTIVE = re.compile(r"[\\`*\[\]<>#|&~]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d)")
 _OPENS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=](?!\d)))")
 # GitHub makes links of these even when their punctuation is escaped.
-_LINKED = re.compile(r"(\S*(?:://|www\.|@\w|#\d)\S*)")
+_LINKED = re.compile(r"(?<!\S)(\S*(?:://|www\.|@\w|#\d)\S*)")
 
 
 def to_markdown(page: Page, *, full: bool) -> str:
