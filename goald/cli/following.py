@@ -69,7 +69,7 @@ def _tell(event: Mapping[str, Any], view: Mapping[str, Any]) -> None:
     subject = "" if event["stream"] == view["stream"] else f"{subject_of(event)}: "
     lead = styled(f"{local_time(event['at'], '%H:%M:%S')} {subject}", "dim")
     kind = event["type"]
-    if kind == "verification.finished" and not subject and not event["verdict"].get("void"):
+    if kind in ("verification.finished", "wave.verified") and not subject and not event["verdict"].get("void"):
         _tell_verdict(lead, event["verdict"])
     elif kind == "verification.judged" and event["outcome"] == "refused":
         say(lead, styled("refused", "refused"), f": not proved ({one_line(', '.join(event.get('criteria', ())))})")
@@ -77,7 +77,7 @@ def _tell(event: Mapping[str, Any], view: Mapping[str, Any]) -> None:
         until = f", until {local_time(event['until'])}" if event.get("until") else ""
         if subject or event["status"] == "waiting":
             say(lead, styled(describe(event) + until, event["status"]))
-    elif kind.startswith(_TOLD) and kind != "attempt.stop-requested":
+    elif kind.startswith(_TOLD) and not kind.endswith(("stop-requested", ".status")):
         say(lead, styled(describe(event), "bold" if kind == "attempt.started" else "plain"))
         for notice in event.get("notices", ()):
             say(lead, one_line(notice, 500))

@@ -32,10 +32,9 @@ def wave(args: argparse.Namespace) -> int:
 
 def _call(args: argparse.Namespace, method: str, **params: object) -> Any:
     given = {name: value for name, value in params.items() if value is not None}
-    number, name = (int(args.wave), None) if (args.wave or "").isdecimal() else (None, args.wave)
-    return Client().call(
-        f"wave.{method}", goal=getattr(args, "name", None) or name, wave=number, lane=args.lane, **given
-    )
+    which = getattr(args, "name", None) or args.wave
+    number, name = (int(which), None) if which and which.isdecimal() and len(which) < 10 else (None, which)
+    return Client().call(f"wave.{method}", goal=name, wave=number, lane=args.lane, **given)
 
 
 def _answer(args: argparse.Namespace, reply: object, *lines: str) -> int:

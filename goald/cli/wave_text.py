@@ -39,8 +39,9 @@ def show_wave(view: View) -> None:
     for position, check in enumerate(view["criteria"]):
         show_criterion("" if position else "checks", {**check, "waived": False, "essential": True})
     wrong = [obstacle for obstacle in view["obstacles"] if not obstacle["pending"]]
-    for obstacle in wrong[:OBSTACLES_SHOWN_MAX] if view["status"] != "done" else ():
-        field("in the way", f" {one_line(obstacle['text'], 300)}\n {obstacle['who']} must act: {obstacle['command']}")
+    for position, obstacle in enumerate(wrong[:OBSTACLES_SHOWN_MAX] if view["status"] != "done" else ()):
+        what = obstacle["condition"] if obstacle["text"] in view["detail"] else one_line(obstacle["text"], 300)
+        field("" if position else "to close", f"{what}: {obstacle['who']} must act: {obstacle['command']}")
     for decision in view["decisions"]:
         if decision["text"] != view["detail"]:
             field("needs you", f"{decision['id']}: {one_line(decision['text'])}")

@@ -23,6 +23,9 @@ while :; do
         printf '{"agentId": "%s", "version": %s, "signal": "%s", "observedAt": "now"}' \
             "${GOALD_AGENT:-agent}" "$version" "$kind" >"$GOALD_ACK"
         echo "$version $kind" >>"$SHARED/acted"
+        if rm "$SHARED/finish" 2>/dev/null; then
+            echo fixed >value.txt; echo '{"status": "complete"}' >"$GOALD_HANDOFF"
+        fi
         case $kind in completed | failed) exit ;; esac
     fi
     sleep 0.02
@@ -141,8 +144,8 @@ def test_a_resident_agent_of_a_goal_is_woken_with_the_evidence(host):
 def test_a_plain_shell_agent_acts_once_on_each_version_across_restarts(host, subject):
     """Signal hygiene: act once for each version, never miss the latest, and stop on the terminal signal."""
     if subject == "wave":
-        crew = Crew(host, wave_text(agent("A1", "a.txt", **RESIDENT), checks=["test -s a.txt"]), A1=PLAIN_LOOP)
-        name, whose, tell = WAVE, "A1", ("wave", "post", "--kind", "request", "--target", "A1", "--summary")
+        crew = Crew(host, wave_text(agent("A1", "value.txt", **RESIDENT), checks=["test -s value.txt"]), A1=PLAIN_LOOP)
+        name, whose, tell = WAVE, "A1", ("wave", "post", "--kind", "handoff", "--target", "A1", "--summary")
         crew.run("--detach")
     else:
         host.repo()
@@ -158,9 +161,9 @@ def test_a_plain_shell_agent_acts_once_on_each_version_across_restarts(host, sub
         wait_for(lambda latest=latest: f"{latest['version']} coordination-action" in acted.read_text())
         path = Path(latest["artifacts"]["signalPath"])
         wait_for(lambda path=path: not json.loads(path.read_text())["shouldWake"])
-    host.ctl("cancel", name)
+    (host.shared / "finish").touch()
+    host.ctl(*tell, "now finish")
+    assert host.json("wait", name)["rounds"] == 1
     wait_for(lambda: not host.keepers())
     versions = [int(line.split()[0]) for line in acted.read_text().splitlines()]
-    assert versions == sorted(set(versions)) and acted.read_text().endswith("failed\n")
-    ended = [event for event in host.events(name) if event["type"].endswith(("attempt.ended", "attempt-ended"))]
-    assert [event["ending"] for event in ended] in ([], ["exited"])
+    assert versions == sorted(set(versions)) and acted.read_text().endswith("completed\n")

@@ -86,6 +86,7 @@ def test_each_condition_alone_keeps_the_wave_open(host, condition):
     assert crew.signal("%2A")["signal"] == "feedback-requested"
 
 
+@pytest.mark.slow
 def test_a_stage_that_fails_holds_back_the_later_ones_and_send_backs_are_bounded(host):
     """Closure: security must not be blocked before integration runs. Send-backs are bounded."""
     text = wave_text(A1, agent("S1", capabilities=["security-review"]), agent("A8"), checks=[CHECK])
@@ -109,6 +110,7 @@ def test_an_open_blocker_keeps_the_wave_open_until_it_is_resolved(host):
     assert (crew.wait()["status"], crew.runs()) == ("done", {"A1": 1})
 
 
+@pytest.mark.slow
 def test_a_marker_against_its_own_counts_is_a_contradiction(host):
     """Closure: an open contradiction blocks, until a later consistent attempt of that role or the owner settles it."""
     torn = INTEGRATION.replace("conflicts=0", "conflicts=2")
@@ -123,6 +125,7 @@ def test_a_marker_against_its_own_counts_is_a_contradiction(host):
     assert [event["author"] for event in host.events(WAVE, "wave.task")] == ["owner", "goald"]
 
 
+@pytest.mark.slow
 def test_a_pass_does_not_outweigh_a_red_check(host):
     """Closure: the checks run on the final merged tree, and a verdict against host evidence is a contradiction."""
     crew = Crew(host, wave_text(A1, QA, checks=["grep -q good a.txt"]), A1="put a.txt bad", A0=PASS)
@@ -135,6 +138,7 @@ def test_a_pass_does_not_outweigh_a_red_check(host):
     assert (crew.wait()["status"], crew.runs()["A0"]) == ("done", 2)
 
 
+@pytest.mark.slow
 def test_the_checks_see_what_the_last_role_wrote(host):
     """Closure: the wave's checks run after the last role has written."""
     text = wave_text(A1, agent("A0", "review.md"), checks=[CHECK, "test ! -e review.md || grep -q fine review.md"])
@@ -142,6 +146,7 @@ def test_the_checks_see_what_the_last_role_wrote(host):
     assert (crew.run()["status"], crew.runs()) == ("done", {"A1": 1, "A0": 2})
 
 
+@pytest.mark.slow
 def test_an_echoed_prompt_and_another_roles_marker_are_no_claims(host):
     """Markers: only a role's own final message makes its claim."""
     echo = 'cat "$SHARED/prompt-A0-$GOALD_ROUND"'

@@ -57,6 +57,7 @@ def test_a_request_starts_an_agent_again_and_later_stages_follow(host):
     assert (crew.run()["status"], crew.runs()) == ("done", {"A1": 2, "A8": 2})
 
 
+@pytest.mark.slow
 def test_a_helper_may_change_only_what_it_was_lent(host):
     ask = (
         "goalctl wave post --kind request --target capability:sql --summary help --artifact lib/q.sql --artifact c.txt"
@@ -69,6 +70,7 @@ def test_a_helper_may_change_only_what_it_was_lent(host):
     assert "it changed c.txt, lib/other, outside" in crew.prompt("A2", crew.runs()["A2"])
 
 
+@pytest.mark.slow
 def test_a_task_that_its_agent_leaves_undone_is_rerouted_and_then_escalated(host):
     crew = held_open(host, *(agent(name, f"{name}.txt", capabilities=["sql"]) for name in ("A2", "A3")))
     crew.until(lambda view: view["progress"] == "2/3 agents")
@@ -81,6 +83,7 @@ def test_a_task_that_its_agent_leaves_undone_is_rerouted_and_then_escalated(host
     assert host.json("decide", decision["id"], "reject")["status"] == "done"
 
 
+@pytest.mark.slow
 def test_an_overdue_task_and_an_overdue_signal_reach_the_owner(host):
     """Signal hygiene: an overdue ack is escalated."""
     crew = held_open(host, agent("A2", "b.txt", **RESIDENT), flags=("--ack-timeout", "0.2"), A2="await never")
@@ -103,6 +106,7 @@ def test_a_question_goes_to_the_queue_and_its_answer_back_to_the_agent(host):
     assert "Green." in crew.prompt("A1", 2)
 
 
+@pytest.mark.slow
 def test_a_clarification_goes_to_whoever_owns_what_it_is_about(host):
     ask = "goalctl wave post --kind clarification-request --summary 'What format has `b.txt`?'"
     crew = Crew(host, wave_text(A1, A2, checks=CHECKS), A1=f"{ask}; await go; put a.txt", A2=RESOLVE)
@@ -114,6 +118,7 @@ def test_a_clarification_goes_to_whoever_owns_what_it_is_about(host):
     assert crew.signal("A1")["signal"] == "coordination-action"
 
 
+@pytest.mark.slow
 def test_facts_that_disagree_open_a_contradiction(host):
     crew = held_open(host, A2, A2="goalctl wave post --kind fact --topic port --summary 8080")
     crew.until(lambda view: view["records"])
@@ -124,6 +129,7 @@ def test_facts_that_disagree_open_a_contradiction(host):
 
 
 @pytest.mark.parametrize("ending", ["resolve", "defer"])
+@pytest.mark.slow
 def test_a_ticket_posted_beforehand_holds_the_wave_that_owes_it(host, ending):
     crew = Crew(host, wave_text(A1, checks=CHECKS), A1="put a.txt")
     sides = ("--owner-lane", "main", "--owner-wave", 1, "--requester-lane", "web", "--requester-wave", 4)
@@ -135,6 +141,7 @@ def test_a_ticket_posted_beforehand_holds_the_wave_that_owes_it(host, ending):
     assert crew.wave("dep", "show", "--lane", "web")[0]["status"] != "open"
 
 
+@pytest.mark.slow
 def test_projections_are_bounded_and_the_exports_are_whole(host):
     crew = held_open(host)
     with host.client() as client:
@@ -156,6 +163,7 @@ def test_projections_are_bounded_and_the_exports_are_whole(host):
     assert {"wave_run", "attempt", "agent_signal", "wave_signal"} <= {line["entityType"] for line in plane}
 
 
+@pytest.mark.slow
 def test_a_resident_agent_hands_in_is_sent_back_takes_a_task_and_leaves(host):
     """Signal hygiene: a resident agent is never awaited, and leaves on the terminal signal."""
     loop = """\
@@ -175,3 +183,14 @@ await leave; echo left >"$SHARED/left"
     assert (crew.wait()["status"], crew.read("b.txt"), crew.runs()["A2"]) == ("done", "two", 1)
     crew.go("leave")
     assert crew.shared("left") and crew.signal("A2")["ack"]["signal"] == "completed"
+
+
+@pytest.mark.slow
+def test_only_the_lane_that_owes_a_ticket_resolves_it(host):
+    resolve = "goalctl wave dep resolve --id db"
+    ask = f"put a.txt; goalctl wave dep post --id db --owner-lane infra --summary 'a database'; ! {resolve}"
+    crew = Crew(host, wave_text(A1, checks=CHECKS), A1=ask, A2=f"put b.txt; {resolve}")
+    assert unmet(crew.run(expect=20)) == ["dependencies"]
+    crew.write(wave_text(A2, checks=["test -s b.txt"]))
+    assert crew.run("--lane", "infra")["branch"] == "goald/infra/wave-1"
+    assert crew.wait()["status"] == "done"

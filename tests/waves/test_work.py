@@ -41,6 +41,7 @@ def test_a_conflict_keeps_the_wave_open_and_every_branch(host):
     assert sorted(crew.read("s.txt").splitlines()) == ["by A1", "by A2", "start"]
 
 
+@pytest.mark.slow
 def test_edits_to_one_file_that_are_apart_merge_and_commits_are_kept(host):
     text = wave_text(agent("A1", "s.txt"), agent("A2", "s.txt"), checks=["grep first s.txt && grep last s.txt"])
     scripts = {"A1": "sed -i 1s/.*/first/ s.txt; git commit -qam 'My own words'", "A2": "sed -i '$s/.*/last/' s.txt"}
@@ -48,6 +49,7 @@ def test_edits_to_one_file_that_are_apart_merge_and_commits_are_kept(host):
     assert "My own words" in git(host.project, "log", "--format=%s", BRANCH)
 
 
+@pytest.mark.slow
 def test_a_check_that_fails_only_after_merging_keeps_the_wave_open(host):
     text = wave_text(agent("A1", "a.txt", checks=["`test -s a.txt && test ! -e b.txt`"]), A2, agent("A0"))
     crew = Crew(host, text, A1="put a.txt", A2="put b.txt")
@@ -63,6 +65,7 @@ def test_a_claim_of_proof_against_a_missing_deliverable_is_refused(host):
     assert "says met, but the deliverable out/ is missing" in host.events(WAVE, "wave.posted")[0]["summary"]
 
 
+@pytest.mark.slow
 def test_an_ignored_link_carries_nothing_along(host):
     (host.root / "secret").write_text("secret")
     text = wave_text(agent("A1", "a.txt", ".tmp/", proof_artifacts=[".tmp/log"]), checks=["test -s a.txt"])
@@ -70,6 +73,7 @@ def test_an_ignored_link_carries_nothing_along(host):
     assert (unmet(view), view["kept"]) == (["exit-contracts"], None)
 
 
+@pytest.mark.slow
 def test_an_agent_waits_for_those_that_it_depends_on(host):
     text = wave_text(agent("A2", "b.txt", depends_on_agents=["A1"]), A1, checks=["test -s b.txt"])
     assert Crew(host, text, A1="put a.txt", A2="cp a.txt b.txt").run()["rounds"] == 2
@@ -89,12 +93,14 @@ def test_green_only_through_an_edited_test_goes_to_the_owner(host):
     assert "Fix the code." in crew.prompt("A1", 2)
 
 
+@pytest.mark.slow
 def test_a_tree_that_the_checks_rewrite_is_not_taken_as_proved(host):
     text = wave_text(agent("A1", "a.py"), checks=["test -s a.py && sed -i s/untidy/tidy/ a.py"])
     crew = Crew(host, text, {"a.py": ""}, A1='test "$GOALD_ROUND" = 1 && put a.py untidy || put a.py tidy')
     assert (crew.run()["rounds"], crew.read("a.py")) == (2, "tidy")
 
 
+@pytest.mark.slow
 def test_a_reviewers_finding_sends_the_work_back(host):
     finding = {"kind": "stub", "path": "a.txt", "quote": "only a stub for now", "reason": "It is a stub."}
     (host.shared / "finding.json").write_text(json.dumps({"verdicts": [], "findings": [finding]}))
@@ -105,6 +111,7 @@ def test_a_reviewers_finding_sends_the_work_back(host):
     assert any("reviewed the diff" in line for line in view["checked"])
 
 
+@pytest.mark.slow
 def test_a_lane_runs_its_waves_in_order(host):
     crew = Crew(host, ONE, A1="await go; put a.txt", A2="cp a.txt b.txt", A3="cp b.txt c.txt")
     crew.run("--detach")
@@ -131,6 +138,7 @@ def test_pause_and_cancel_lose_no_work_and_charge_no_round(host):
     assert crew.signal("A1")["signal"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_budget_stops_the_wave_until_it_is_raised(host):
     crew = Crew(host, wave_text(A1, A2, checks=["cat a.txt b.txt"]), A1="put a.txt", A2="put b.txt")
     assert (crew.run("--rounds", 1, expect=20)["reason"], crew.runs()) == ("budget", {"A1": 1})
@@ -148,6 +156,7 @@ def test_time_limits_end_an_agent(host):
     assert "time limit" in crew.run(expect=20)["detail"]
 
 
+@pytest.mark.slow
 def test_a_providers_failure_is_never_charged(host):
     crew = Crew(host, ONE, A1='echo "You\'ve hit your limit"; exit 1')
     crew.run("--detach")
@@ -177,3 +186,31 @@ def test_an_agent_reaches_neither_the_project_nor_another_agents_files(host):
     crew = Crew(host, wave_text(A1, A2, checks=["cat a.txt b.txt"]), A1=f"{reach}; put a.txt", A2="put b.txt")
     crew.run()
     assert "A2" not in crew.shared("seen") and not (host.project / "x").exists()
+
+
+@pytest.mark.slow
+def test_a_deliverable_that_a_later_agent_removes_is_missed_at_closure(host):
+    """Closure: deliverables exist in the final tree, and not only when they are handed in."""
+    text = wave_text(agent("A1", "a.txt", "b.txt", deliverables=["b.txt"]), agent("A9", "b.txt"))
+    crew = Crew(host, text, A1="put a.txt; put b.txt", A9="rm b.txt; echo '[wave-doc-closure] state=closed'")
+    done = host.ctl(*crew.arguments, "--until", "test -s a.txt", "--json", expect=20)
+    assert unmet(json.loads(done.stdout)) == ["deliverables"] and "no checks" not in done.stderr
+
+
+@pytest.mark.slow
+def test_set_up_skills_and_the_environment_belong_to_each_clone(host):
+    files = {"src/app.py": "X = 1\n", "skills/tidy/SKILL.md": "Leave no crumbs.\n"}
+    text = wave_text(agent("A1", "src/", skills=["tidy"]), checks=["test -e made && python -c 'import app; app.Y'"])
+    crew = Crew(host, text, files, A1="test -e made && echo Y = 2 >>src/app.py && python -c 'import app; app.Y'")
+    view = crew.run("--setup", "touch made", env={"PYTHONPATH": str(host.project / "src")})
+    assert (view["rounds"], "made" in crew.files()) == (1, False)
+    assert "Leave no crumbs." in crew.prompt("A1", 1)
+
+
+@pytest.mark.slow
+def test_a_protected_path_and_a_hold_out_apply_to_the_merged_tree(host):
+    text = wave_text(agent("A1", "a.txt", "keep.txt"), checks=["test -s a.txt"])
+    script = "case $GOALD_ROUND in 1) put a.txt; put keep.txt;; 2) echo kept >keep.txt;; 3) put a.txt sesame;; esac"
+    crew = Crew(host, text, {"keep.txt": "kept\n"}, A1=script)
+    assert crew.run("--no-sandbox", "--protect", "keep.txt", "--holdout", "grep -q sesame a.txt")["rounds"] == 3
+    assert "Protected paths differ" in crew.prompt("A1", 2) and "sesame" not in crew.prompt("A1", 3)

@@ -145,4 +145,4 @@ async def alongside(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     finally:
         for helper in helpers:
             helper.cancel()
-        await asyncio.wait(helpers)
+        await asyncio.gather(*helpers, return_exceptions=True)

@@ -60,6 +60,7 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
         queue=goal.options.queue,
         must_stop=lambda: started.number in host.goal(stream).stop_requests,
         on_usage=enforce_budget,
+        resident=goal.resident == started,
     )
     outcome = await supervise(host, attempt)
     redactor = Redactor(env)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from goald.daemon.effects.agent_jobs import AgentOrder, adapter_for, agent_job
-from goald.daemon.effects.keeping import Outcome, Oversight, keep
+from goald.daemon.effects.keeping import Outcome, Oversight, alongside, keep
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import serving_desk
+from goald.daemon.effects.residents import pass_on_claims
+from goald.daemon.effects.surroundings import desk_of, serving_desk
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.domain.attempts import Usage
@@ -30,6 +31,7 @@ class Attempt:
     queue: str | None
     must_stop: Callable[[], bool]
     on_usage: Callable[[Usage], Awaitable[None]]
+    resident: bool = False
 
     def priced(self, usage: Usage) -> Usage:
         return usage if self.price is None or usage.cost_usd else self.price.applied_to(usage)
@@ -55,7 +57,8 @@ async def supervise(host: Host, attempt: Attempt) -> Outcome:
 
             outcome = await seam.run_attempt(host, caller, attempt.make_order, attempt.tracker, oversight)
         else:
-            async with serving_desk(host, folder, caller):
+            claims = [pass_on_claims(host, caller, desk_of(folder) / "handoff.json")] if attempt.resident else []
+            async with serving_desk(host, folder, caller), alongside(*claims):
                 outcome = await keep(folder, attempt.transcript, make_job, oversight)
     finally:
         host.show(attempt.stream, None)

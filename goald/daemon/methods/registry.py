@@ -120,7 +120,8 @@ class Call:
     def find_goal(self, name: str | None, *, reading: bool = False) -> Goal:
         subject = self.find(name, reading=reading)
         if not isinstance(subject, Goal):
-            raise Invalid("not-a-goal", f"{subject.id} is a {subject.kind}, not a goal.", "Name one of its goals.")
+            hint = "See goalctl wave --help" if subject.kind == "wave" else "Name one of its goals."
+            raise Invalid("not-a-goal", f"{subject.id} is a {subject.kind}, not a goal.", hint)
         return subject
 
     def _named(self, name: str) -> Subject:

@@ -21,7 +21,7 @@ from goald.daemon.waves.speakers import WaveTarget, find_wave, waves_of
 from goald.daemon.waves.steps import hash_file
 from goald.domain.contract import Budget
 from goald.domain.goals.terms import Additions
-from goald.domain.lifecycle import FINAL, STOPPED
+from goald.domain.lifecycle import FINAL, GIVEN_UP, STOPPED
 from goald.domain.mailboxes import ACK_TIMEOUT_S
 from goald.domain.signals import WHOLE
 from goald.domain.waves import events, owner, plan, tickets
@@ -75,8 +75,7 @@ async def run(call: Call, params: RunParams) -> object:
         return {"status": shown(host, host.world[applied.stream]), "notices": [], "cursor": 0}
     repository, cursor = new_goals.require_repository(params.cwd, host.layout), host.journal.log.end
     created, notices = await asyncio.to_thread(_draw_up, params, repository)
-    lane = [wave for wave in waves_of(call, repository.project) if wave.plan.lane == created.plan.lane]
-    earlier = next((wave for wave in lane if wave.id == created.id), None)
+    earlier = _latest(call, created, created.plan.number)
     same = earlier is not None and (earlier.lock, earlier.contract) == (created.lock, created.contract)
     if earlier and same and earlier.status not in FINAL:
         stream = await _go_on(call, params, earlier, created.terms)
@@ -86,11 +85,31 @@ async def run(call: Call, params: RunParams) -> object:
     else:
         branches = earlier.published.branches if earlier and earlier.published else {}
         created = replace(created, replaces=branches[WHOLE][1] if WHOLE in branches else None)
+        if earlier and earlier.status == "done":
+            notices.append(f"This run moves the branch of {earlier.id}, which had closed at {earlier.head}.")
+        last = _last_closed(call, created) if params.start_from is None else None
         base, about_base = await asyncio.to_thread(
-            new_waves.find_base, created.plan, lane, params.start_from, Path(repository.work_tree), params.env
+            new_waves.find_base, last, params.start_from, Path(repository.work_tree), params.env
         )
         stream, notices = await _create(call, params, created, base), notices + about_base
     return {"status": shown(host, host.world[stream]), "notices": notices, "cursor": cursor}
+
+
+def _latest(call: Call, created: events.WaveCreated, number: int) -> Wave | None:
+    found = call.host.journal.latest(new_waves.wave_id(created.plan.lane, number), created.project)
+    return next((wave for wave in found if isinstance(wave, Wave)), None)
+
+
+def _last_closed(call: Call, created: events.WaveCreated) -> Wave | None:
+    lane, number = created.plan.lane, created.plan.number
+    for needed in created.plan.depends_on:
+        if (wave := _latest(call, created, needed)) is None or wave.status in GIVEN_UP:
+            message = f"Wave {number} depends on wave {needed}, which has not closed in the lane {lane}."
+            raise Refused("wave-not-closed", message, "Run that first. If its work is already here, pass --from HEAD.")
+    if (before := _latest(call, created, number - 1)) and before.status == "done":
+        return before
+    earlier = (wave for wave in waves_of(call, created.project) if wave.plan.lane == lane and wave.plan.number < number)
+    return next((wave for wave in earlier if wave.status == "done"), None) if number else None
 
 
 def _draw_up(params: RunParams, repository: Repository) -> tuple[events.WaveCreated, list[str]]:

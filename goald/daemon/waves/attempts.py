@@ -51,10 +51,9 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
 
     def over_budget() -> list[Event]:
         wave = host.world.get(stream, Wave)
-        numbers = (
-            wave.attempts.keys() - wave.stop_requests if overspent(wave, host.now(), running_usage(stream)) else ()
-        )
-        return [AttemptStopRequested(number, "budget") for number in sorted(numbers)]
+        if overspent(wave, host.now(), running_usage(stream)) is None:
+            return []
+        return [AttemptStopRequested(number, "budget") for number in wave.attempts if number not in wave.stop_requests]
 
     async def enforce_budget(usage: Usage) -> None:
         _running_usage.setdefault(stream, {})[started.number] = usage
@@ -76,6 +75,7 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
         queue=wave.terms.options.queue,
         must_stop=lambda: started.number in host.world.get(stream, Wave).stop_requests,
         on_usage=enforce_budget,
+        resident=wave.is_resident(started.agent),
     )
     try:
         outcome = await supervise(host, attempt)

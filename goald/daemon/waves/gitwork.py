@@ -36,7 +36,7 @@ def check_out(clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> 
     if existed:  # Or every file would be written again, and every build redone.
         git("read-tree", commit)
         git.optional("update-index", "-q", "--refresh")
-    git("checkout", "--quiet", "--force", "-B", branch, commit, "--")
+    git("checkout", "--quiet", "--force", "--no-recurse-submodules", "-B", branch, commit, "--")
     if existed:
         git("clean", "-ffdq")
 

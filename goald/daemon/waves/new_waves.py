@@ -14,13 +14,17 @@ from goald.domain.goals.terms import Additions, AgentChoice, RunOptions
 from goald.domain.signals import WHOLE
 from goald.domain.waves.plan import WaveAgent, WavePlan
 from goald.domain.waves.state import Wave
-from goald.errors import Invalid, Refused
+from goald.errors import Invalid
 from goald.execution import clones
 from goald.settings import Settings, load_settings
 from goald.text import clip, one_line
 
 PROBLEMS_SHOWN_MAX = 30
 OUTCOME_CHARS_MAX = 4000
+
+
+def wave_id(lane: str, number: int) -> str:
+    return f"{lane}-wave-{number}"
 
 
 def read_plan(path: Path, work_tree: Path, lane: str | None, has_checks: bool) -> tuple[LoadedWave, list[str]]:
@@ -41,7 +45,7 @@ def contract_for(plan: WavePlan, additions: Additions) -> Contract:
         names |= {check: f"{agent.id}.{number}" for number, check in enumerate(agent.checks, 1) if check not in names}
     criteria = [Criterion(name, f"`{check.run}` succeeds", check) for check, name in names.items()]
     contract = with_additions(Contract("wave", plan.title, outcome, tuple(criteria)), additions)
-    return replace(contract, id=f"{plan.lane}-wave-{plan.number}")
+    return replace(contract, id=wave_id(plan.lane, plan.number))
 
 
 def choose_agents(
@@ -104,20 +108,14 @@ def require_fit(plan: WavePlan, contract: Contract, work_tree: Path, env: Mappin
 
 
 def find_base(
-    plan: WavePlan, lane: Sequence[Wave], start_from: str | None, work_tree: Path, env: Mapping[str, str]
+    last: Wave | None, start_from: str | None, work_tree: Path, env: Mapping[str, str]
 ) -> tuple[str, list[str]]:
-    """The result of the lane's last closed wave, unless HEAD has it already. `lane` has the newest first."""
+    """The result of the lane's last closed wave, unless HEAD has it already."""
     git, head = clones.Git(work_tree, env), clones.require_head(work_tree, env)
     if start_from is not None:
         if start_from.startswith("-") or (commit := git.commit_of(start_from)) is None:
             raise Invalid("no-such-commit", f"{one_line(start_from)!r} names no commit.", "Give a branch, or HEAD.")
         return commit, []
-    known = {wave.plan.number for wave in lane if wave.status == "done" or not wave.finished}
-    if unmet := [number for number in plan.depends_on if number not in known]:
-        message = f"Wave {plan.number} depends on wave {unmet[0]}, which has not closed in the lane {plan.lane}."
-        raise Refused("wave-not-closed", message, "Run that first. If its work is already here, pass --from HEAD.")
-    closed = [wave for wave in lane if wave.status == "done" and wave.plan.number < plan.number and wave.published]
-    last = max(closed, key=lambda wave: wave.plan.number, default=None)
     if last is None or last.published is None:
         return head, new_goals.left_behind(work_tree, env)
     branch = last.published.branches[WHOLE][0]

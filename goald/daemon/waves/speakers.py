@@ -1,6 +1,6 @@
 """Which wave a call means, and who in it is speaking. What a caller says about itself counts for nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
 from msgspec import Meta
@@ -15,6 +15,7 @@ from goald.errors import Invalid, Refused
 from goald.journal.index import Applied
 from goald.text import clip
 
+WAVES_SEARCHED_MAX = 2000
 WaveNumber = Annotated[int, Meta(ge=0, lt=10**9)]
 
 
@@ -51,10 +52,14 @@ def find_wave(call: Call, params: WaveTarget) -> Wave:
     raise Invalid("no-such-wave", "This project has no such wave.", "Start one with goalctl wave run FILE.")
 
 
-def waves_of(call: Call, project: str | None) -> list[Wave]:
-    """The newest first."""
-    found = call.host.journal.newest(project, 1000, "wave") if project else []
-    return [wave for wave in found if isinstance(wave, Wave)]
+def waves_of(call: Call, project: str | None) -> Iterator[Wave]:
+    """The latest run of each, the newest first. Old ones are read only if the caller goes on that far."""
+    seen: set[str] = set()
+    for limit in (4, 64, WAVES_SEARCHED_MAX) if project else ():
+        for wave in call.host.journal.newest(project, limit, "wave"):
+            if isinstance(wave, Wave) and wave.id not in seen:
+                seen.add(wave.id)
+                yield wave
 
 
 def speaker_in(call: Call, wave: Wave) -> str:

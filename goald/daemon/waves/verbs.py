@@ -64,7 +64,8 @@ async def say(call: Call, wave: Wave, params: Target) -> object:
 
 async def _hand_in(call: Call, wave: Wave, agent: str, text: str) -> object:
     folder = call.host.layout.attempt(wave.stream, call.caller.number)
-    if wave.attempts[call.caller.number].executor.command:  # Such a command's final message is its stdout.
+    # The final message of a command of the owner's is its stdout.
+    if wave.attempts[call.caller.number].executor.command and (folder / "stdout").exists():
         text = f"{read_tail(folder / 'stdout', STDOUT_BYTES_READ)}\n\n{text}"
     account = await asyncio.to_thread(read_account, folder, wave.agent(agent), text, redactor_for(call, wave))
     await speak(call, wave, lambda wave, speaker: coordination.claim(wave, speaker, account))

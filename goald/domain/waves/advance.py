@@ -10,7 +10,7 @@ from goald.domain.lifecycle import FINAL, GIVEN_UP, STOPPED
 from goald.domain.signals import refresh
 from goald.domain.waves import events, judge
 from goald.domain.waves.closure import is_reviewed, obstacles
-from goald.domain.waves.evolve import parts_to_rerun
+from goald.domain.waves.evolve_owner import parts_to_rerun
 from goald.domain.waves.limits import executor_for, gave_up, overspent, rounds_max
 from goald.domain.waves.plan import STAGES, Stage
 from goald.domain.waves.queue import update_queue

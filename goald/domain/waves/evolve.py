@@ -12,7 +12,7 @@ from goald.domain.signals import WHOLE
 from goald.domain.waves import events
 from goald.domain.waves.evolve_records import deliver_tasks, grants_of, touch
 from goald.domain.waves.plan import STAGES
-from goald.domain.waves.state import Bundle, Part, Run, Seat, Tries, Turn, Wave
+from goald.domain.waves.state import Part, Run, Seat, Turn, Wave
 
 RUNS_KEPT = 20
 _TREE_CHANGED = "An earlier stage has changed the work since you last saw it."
@@ -62,44 +62,24 @@ def _status_changed(wave: Wave, event: events.StatusChanged) -> None:
     wave.status, wave.reason, wave.detail, wave.until = event.status, event.reason, event.detail, event.until
 
 
-@folds(events.WaveResumed)
-def _resumed(wave: Wave, event: events.WaveResumed) -> None:
-    wave.trouble, wave.audit, wave.review_tries = "", None, Tries()
-    wave.limited_until.clear()
-    for seat in wave.seats.values():
-        seat.refusals, seat.tries = 0, Tries()
-    if wave.status == "needs-decision":
-        for part in wave.all_parts():
-            if part.state in ("refused", "conflict"):
-                _reopen(wave, part, "", event)
-        for task in wave.tasks.values():
-            if task.assignee and wave.seats[task.assignee].attempt is None:
-                task.served, task.escalated = False, ""
-
-
-@folds(events.TermsChanged)
-def _terms_changed(wave: Wave, event: events.TermsChanged) -> None:
-    wave.terms, wave.budget = event.terms, event.budget
-
-
-def _reopen(wave: Wave, part: Part, why: str, event: Event) -> None:
+def reopen(wave: Wave, part: Part, why: str, event: Event) -> None:
     seat = touch(wave, part.agent, event)
     if part.state == "conflict":
         seat.unmerged = None  # It begins again from the wave's work. Its own commit stays under its ref.
     part.state, part.why = "due", why
 
 
-def _invalidate(wave: Wave, parts: Iterable[Part], why: str, event: Event) -> None:
+def invalidate(wave: Wave, parts: Iterable[Part], why: str, event: Event) -> None:
     for part in parts:
         if part.state in ("working", "inspecting"):
             part.outdated = True
         elif part.state != "due" and part.state != "refused":
-            _reopen(wave, part, why, event)
+            reopen(wave, part, why, event)
 
 
 @folds(events.Reopened)
 def _reopened(wave: Wave, event: events.Reopened) -> None:
-    _reopen(wave, wave.parts[event.stage][event.agent], event.why, event)
+    reopen(wave, wave.parts[event.stage][event.agent], event.why, event)
 
 
 @folds(events.AttemptStarted)
@@ -236,7 +216,7 @@ def _merged(wave: Wave, event: events.Merged) -> None:
         wave.interim = None if part.stage == "implementation" else wave.interim
         # The implementers' work follows from the design, and is not made void by an addition to it.
         judges = wave.parts_after("implementation" if part.stage == "design" else part.stage)
-        _invalidate(wave, judges, _TREE_CHANGED, event)
+        invalidate(wave, judges, _TREE_CHANGED, event)
 
 
 @folds(events.Verified)
@@ -256,72 +236,6 @@ def _audited(wave: Wave, event: events.Audited) -> None:
 @folds(events.HostFailed)
 def _host_failed(wave: Wave, event: events.HostFailed) -> None:
     wave.step, wave.trouble = None, event.detail
-
-
-@folds(events.BundleRegistered)
-def _bundle_registered(wave: Wave, event: events.BundleRegistered) -> None:
-    if event.supersedes:
-        wave.bundles[event.supersedes].state = "superseded"
-    wave.bundles[f"p{event.seq}"] = Bundle(event)
-    _bundles_changed(wave, event.agent, event)
-
-
-@folds(events.BundleRevoked)
-def _bundle_revoked(wave: Wave, event: events.BundleRevoked) -> None:
-    wave.bundles[event.bundle].state = "revoked"
-    _bundles_changed(wave, wave.bundles[event.bundle].registered.agent, event)
-
-
-def _bundles_changed(wave: Wave, agent: str, event: Event) -> None:
-    touch(wave, agent, event)
-    wave.audit = None
-    if wave.step and (wave.step.kind == "audit" or wave.step.agent == agent):
-        wave.step = None
-    part = wave.parts["implementation"][agent]
-    if part.state in ("refused", "unmerged", "accepted"):
-        part.state, part.rejudged = "unjudged", True
-
-
-@folds(events.RerunRequested)
-def _rerun_requested(wave: Wave, event: events.RerunRequested) -> None:
-    wave.reruns[f"rerun-{event.seq}"] = event
-
-
-def parts_to_rerun(wave: Wave, rerun: events.RerunRequested) -> list[Part]:
-    if rerun.agents:
-        return [part for agent in rerun.agents for part in wave.parts_of(agent)]
-    return list(wave.parts[rerun.stage].values()) if rerun.stage else []
-
-
-@folds(events.RerunEnded)
-def _rerun_ended(wave: Wave, event: events.RerunEnded) -> None:
-    rerun = wave.reruns.pop(event.rerun)
-    if not event.applied:
-        return
-    parts = parts_to_rerun(wave, rerun)
-    later = wave.parts_after(min((part.stage for part in parts), key=STAGES.index))
-    wave.trouble, wave.verified, wave.review, wave.audit = "", None, None, None
-    _invalidate(wave, later, "An earlier stage has been run again.", event)
-    for part in parts:
-        if part.state == "inspecting":  # The host could not do that, and the owner gives it up.
-            wave.seats[part.agent].turn = None
-        _reopen(wave, part, f"The owner asked for a rerun. {rerun.reason}".strip(), event)
-    for part in (*parts, *later):
-        wave.seats[part.agent].refusals, wave.seats[part.agent].tries = 0, Tries()
-
-
-@folds(events.DecisionOpened)
-def _decision_opened(wave: Wave, event: events.DecisionOpened) -> None:
-    wave.decisions[f"d{event.seq}"] = event
-
-
-@folds(events.DecisionClosed)
-def _decision_closed(wave: Wave, event: events.DecisionClosed) -> None:
-    decision = wave.decisions.pop(event.decision)
-    if event.choice == "accept" and decision.kind in ("unproven", "test-edits"):
-        wave.approvals[decision.kind] = wave.revision
-    elif decision.kind == "overdue" and event.choice != "withdrawn":
-        wave.overdue_seen[decision.about] = wave.mailboxes[decision.about].unacked_since
 
 
 @folds(events.WorkPublished)

@@ -77,7 +77,7 @@ def wave_view(wave: Wave) -> views.WaveView:
         stages=[_stage_view(wave, each, stage) for each in wave.parts],
         agents=[agent_view(wave, agent) for agent in wave.seats],
         conditions=[_condition_view(number, name, found) for number, name in enumerate(NINE, 1)],
-        obstacles=[views.ObstacleView(**obstacle._asdict()) for obstacle in found[:OBSTACLES_MAX]],  # type: ignore[typeddict-item]
+        obstacles=list(map(_obstacle_view, found[:OBSTACLES_MAX])),
         tasks=open_tasks(wave),
         open_tasks=len(wave.tasks),
         records=wave.records,
@@ -94,6 +94,11 @@ def wave_view(wave: Wave) -> views.WaveView:
         kept=wave.published.kept if wave.published else None,
         notices=list(wave.published.notices) if wave.published else [],
     )
+
+
+def _obstacle_view(obstacle: Obstacle) -> views.ObstacleView:
+    condition, text, who, command, pending = obstacle
+    return views.ObstacleView(condition=condition, text=text, who=who, command=command, pending=pending)
 
 
 def _what_was_checked(wave: Wave) -> tuple[list[str], list[str]]:
@@ -185,7 +190,8 @@ def _check_view(wave: Wave, criterion: Criterion) -> views.CheckView:
         tests=describe_tests(last.tests if last else None),
     )
     if last:
-        view["status"] = "fail" if not last.passed else "pass" if wave.verified == wave.revision else "stale"
+        is_stale = wave.verified != wave.revision and (last.passed or wave.verified is not None)
+        view["status"] = "stale" if is_stale else "pass" if last.passed else "fail"
     return view
 
 
