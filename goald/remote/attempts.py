@@ -27,6 +27,11 @@ from goald.remote.transit import TRANSIT_FAILED
 from goald.text import encodable
 from goald_adapters.seam import Result
 
+_ABOUT_THE_COPY = """
+You work in a copy of the workspace, and only its files go back, not your commits. The checks run in another copy, \
+which lacks whatever you install or build where git ignores it, so declare dependencies in the project's own files.
+"""
+
 
 async def run_attempt(
     host: Host, caller: Caller, make_order: Callable[[], AgentOrder], tracker: Tracker, oversight: Oversight
@@ -81,7 +86,7 @@ def _without_report(ended: Ended, oversight: Oversight) -> Outcome:
     result = Result(final_message="", usage=ended.usage)
     if oversight.must_stop():
         return Outcome("stopped", result=result, worker=ended.worker)
-    notice = f"The worker {ended.worker} stopped answering." if ended.worker else "Temporal no longer has it."
+    notice = f"Contact with the worker {ended.worker} was lost." if ended.worker else "Temporal no longer has it."
     return Outcome("lost", result=result, worker=ended.worker, notices=(notice,))
 
 
@@ -90,7 +95,7 @@ def _order(host: Host, caller: Caller, order: AgentOrder, mirror: Mirror, submit
     task = AgentTask(
         agent=order.agent,
         role=order.role,
-        prompt=encodable(order.prompt),
+        prompt=encodable(order.prompt + (_ABOUT_THE_COPY if order.role == "worker" else "")),
         desk=str(desk_of(order.folder)),
         signals=str(signals) if signals else None,
         signal_files=read_signal_files(signals) if signals else {},
