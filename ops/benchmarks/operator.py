@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import pty
 import queue
@@ -20,7 +21,7 @@ from goald.journal.journal import Journal
 from ops.benchmarks.harness import command, compare, interleave, report
 
 GOALS, EVENTS_PER_S, NOTES = 1000, 500, 100_000
-TURNS, TURN_S = 5, 3
+WRITERS, TURNS, TURN_S = 4, 7, 3
 _SELECTED = re.compile(rb"[\[;]7(?:;\d+)*m(goal-\d+)")  # In reverse video.
 
 
@@ -56,17 +57,23 @@ def _copy_goal(journal, name):
 
 def _write(host, seconds, per_s=None):
     """How long each write took. They go round the goals, and one in five is news that `top` has to show."""
-    taken, started = [], time.perf_counter()
-    with host.client() as client:
-        while time.perf_counter() < started + seconds:
-            number = len(taken)
-            if per_s:
-                time.sleep(max(started + number / per_s - time.perf_counter(), 0))
-            began = time.perf_counter()
-            method, params = ("note", {"type": "edit"}) if number % 5 else ("agent.progress", {})
-            client.call(method, goal=f"goal-{number * 7 % GOALS}.00000000", text=f"step {number}", **params)
-            taken.append(time.perf_counter() - began)
-    return taken
+    numbers, started = itertools.count(), time.perf_counter()
+
+    def write(_):
+        taken = []
+        with host.client() as client:
+            while time.perf_counter() < started + seconds:
+                number = next(numbers)
+                if per_s:
+                    time.sleep(max(started + number / per_s - time.perf_counter(), 0))
+                began = time.perf_counter()
+                method, params = ("note", {"type": "edit"}) if number % 5 else ("agent.progress", {})
+                client.call(method, goal=f"goal-{number * 7 % GOALS}.00000000", text=f"step {number}", **params)
+                taken.append(time.perf_counter() - began)
+        return taken
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        return list(itertools.chain(*pool.map(write, range(WRITERS))))
 
 
 @contextlib.contextmanager
@@ -126,10 +133,10 @@ def _top(host):
             taken = _write(host, TURN_S, EVENTS_PER_S)
             cpu += [100 * (_cpu_s(top[0].pid) - before) / TURN_S] if top else []
             paced[watched].append(sum(taken) / len(taken))
-            flat_out[watched].append(TURN_S / len(_write(host, TURN_S)))
+            flat_out[watched].append(len(_write(host, TURN_S)) / TURN_S)
     work = f"a durable write at {EVENTS_PER_S} a second, mean, with top open on {GOALS:,} goals"
     compare(work, paced[True], "no top", paced[False], at_most=1.1)
-    compare("the same, from a writer that never pauses", flat_out[True], "no top", flat_out[False])
+    compare(f"{WRITERS} writers that never pause", flat_out[True], "no top", flat_out[False], unit="events/s")
     report(f"top's share of one core at {EVENTS_PER_S} events a second", cpu, unit="%")
     with _open_top(host) as (_, terminal, drawn), ThreadPoolExecutor() as pool:
         writer = pool.submit(_write, host, 14, EVENTS_PER_S)
