@@ -8,6 +8,7 @@ import time
 
 from goald.home import SOCKET_NAME
 from ops.benchmarks.harness import command, interleave, memory_mb, report
+from tests.support.host import wait_for
 from tests.waves.support import INTEGRATION, PASS, RESIDENT, WAVE, Crew, agent, wave_text
 
 RESIDENTS = 200
@@ -40,7 +41,7 @@ def _whole_wave(host):
     crew = Crew(host, wave_text(*implementers, *closure, checks=["cat A1.txt A2.txt A3.txt"]), **scripts)
     whole = command(host, "goalctl", *map(str, crew.arguments), "--again")
     [first] = interleave(whole, times=1, warm_up=0)
-    [later] = interleave(whole, times=9, warm_up=0)
+    later, _ = interleave(whole, lambda: wait_for(lambda: not any(host.home.glob("private/*"))), times=9, warm_up=1)
     sandbox = host.status(WAVE)["sandbox"]
     report(f"goalctl wave run: six agents, checks and merges (sandbox: {sandbox})", later, at_most=1300)
     report("the same, with the daemon's start", first)
@@ -52,8 +53,7 @@ def _posts(host, residents):
     text = wave_text(*(agent(name, f"{name}.txt", **RESIDENT) for name in names), checks=["test -s R0.txt"])
     crew = Crew(host, text, others="exec sleep 3600")
     crew.run("--detach")
-    while len(crew.runs()) < residents:
-        time.sleep(0.2)
+    wait_for(lambda: len(crew.runs()) == residents, deadline_s=600)
     paths = {path.parent.name: path for path in host.home.glob("signals/*/R*/signal.json")}
     samples = []
     with host.client() as client, _connection(host) as connection:

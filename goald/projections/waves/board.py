@@ -1,6 +1,7 @@
 """The board, the shared summary, the ledger and the inboxes. Each is bounded, however many records there are."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 
 from goald.domain.waves.closure import describe, obstacles
@@ -14,6 +15,8 @@ from goald.text import clip, clip_start, one_line
 TASKS_SHOWN_MAX = 50
 LINES_MAX = 20
 OUTPUT_CHARS_MAX = 6000
+
+_short = lru_cache(maxsize=256)(one_line)  # Each signal shows much the same records again.
 
 
 def record_view(record: Posted) -> RecordView:
@@ -60,7 +63,7 @@ def sections(parts: dict[str, str]) -> str:
 def _line(record: Posted, chars_max: int = 200) -> str:
     to = f" to {', '.join(record.targets[:5])}" if record.targets else ""
     urgency = "" if record.priority == "normal" else f" ({record.priority})"
-    return f"{record_id(record)} {record.kind}{urgency} from {record.author}{to}: {one_line(record.summary, chars_max)}"
+    return f"{record_id(record)} {record.kind}{urgency} from {record.author}{to}: {_short(record.summary, chars_max)}"
 
 
 def _in_full(record: Posted) -> str:
