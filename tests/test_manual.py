@@ -29,7 +29,7 @@ def test_links_lead_somewhere_and_example_commands_parse(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     for line in re.findall(r"^(?:    |\$ )?goalctl ([a-z].*)$", text.replace("\\\n", ""), re.M):
-        name, *arguments = shlex.split(re.split(r" (?:[|>]|&&)", line)[0], comments=True)
+        name, *arguments = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
         if name in COMMANDS and not re.search(r"\[|\.\.\.|\b[A-Z]{2,}\b", line):
             load_command(name)[0].parse(arguments)
 

@@ -231,3 +231,13 @@ def test_an_amendment_is_refused_like_a_start_and_never_shares_a_tree(host):
         host.ctl("amend", "g", write_contract(host.shared, [FIXED], **keys), "--why", "x", expect=2)
     host.ctl("start", "other", "--until", "false")
     assert host.json("amend", "g", write_contract(host.shared, [FIXED], why="More"), "--why", "x")["status"] == "paused"
+
+
+def test_green_through_a_test_edit_is_no_pass_until_the_owner_accepts_it(host):
+    test = "import unittest\n\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(1, 2)\n"
+    host.repo({"test_it.py": test})
+    status = host.run("sed -i 's/1, 2/2, 2/' test_it.py", until="python -m unittest", expect=20)
+    assert (status["reason"], status["rounds"], status["criteria"][0]["status"]) == ("test-edits", 2, "unknown")
+    assert "+        self.assertEqual(2, 2)" in host.json("decide")[0]["diff"]
+    host.ctl("decide", "g", "accept")
+    assert host.json("wait", "g")["criteria"][0]["status"] == "pass"

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from goald.domain.contract import Criterion, HostCheck, HumanCheck, VerifierCheck
+from goald.domain.contract import CommandCheck, Criterion, HostCheck, HumanCheck, VerifierCheck
 from goald.domain.evidence import OUTCOME, Verdict
 from goald.domain.goals.events import DecisionOpened
 from goald.domain.goals.state import Goal
@@ -35,6 +35,8 @@ def criterion_status(goal: Goal, criterion: Criterion, tree: str | None) -> Crit
         return "stale"
     if result and not result.passed:
         return "fail"
+    if result and isinstance(criterion.check, CommandCheck) and _rests_on_test_edits(goal):
+        return "unknown"
     if opinion and goal.review:
         return "stale" if goal.review.tree != tree else "pass" if opinion.verdict == "proven" else "fail"
     return "pass" if result else "unknown"
@@ -81,6 +83,11 @@ def _review(goal: Goal, verdict: Verdict, required: list[Criterion]) -> SendBack
     if OUTCOME in subjects and goal.opinions[OUTCOME].verdict == "contradicted":
         in_the_way.append(OUTCOME)
     return SendBack(tuple(dict.fromkeys(in_the_way))) if in_the_way else None
+
+
+def _rests_on_test_edits(goal: Goal) -> bool:
+    asks = goal.verdict is not None and any(finding.effect == "ask" for finding in goal.verdict.findings)
+    return asks and not goal.is_approved("test-edits")
 
 
 def _is_proven(goal: Goal, subject: str) -> bool:
