@@ -7,6 +7,8 @@ import os
 import pty
 import queue
 import re
+import signal
+import statistics
 import struct
 import termios
 import threading
@@ -21,7 +23,7 @@ from goald.journal.journal import Journal
 from ops.benchmarks.harness import command, compare, interleave, report
 
 GOALS, EVENTS_PER_S, NOTES = 1000, 500, 100_000
-WRITERS, TURNS, TURN_S = 4, 7, 3
+WRITERS, TURNS, TURN_S, KEYS_S = 4, 20, 1, 14
 _SELECTED = re.compile(rb"[\[;]7(?:;\d+)*m(goal-\d+)")  # In reverse video.
 
 
@@ -122,26 +124,31 @@ def _cpu_s(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def _in_turns(top, measure):
+    """With top running, and stopped. It has to catch up on each stop, so this overstates what it costs."""
+    samples = {signal.SIGSTOP: [], signal.SIGCONT: []}
+    for number in [*samples] * TURNS:
+        top.send_signal(number)
+        samples[number].append(measure())
+    return samples[signal.SIGCONT], samples[signal.SIGSTOP]
+
+
 def _top(host):
     with _journal_with_one_goal(host) as journal:
         for number in range(GOALS):
             _copy_goal(journal, f"goal-{number}")
-    paced, flat_out, cpu = {False: [], True: []}, {False: [], True: []}, []
-    for watched in (False, True) * TURNS:
-        with _open_top(host) if watched else contextlib.nullcontext() as top:
-            before = _cpu_s(top[0].pid) if top else 0
-            taken = _write(host, TURN_S, EVENTS_PER_S)
-            cpu += [100 * (_cpu_s(top[0].pid) - before) / TURN_S] if top else []
-            paced[watched].append(sum(taken) / len(taken))
-            flat_out[watched].append(len(_write(host, TURN_S)) / TURN_S)
-    work = f"a durable write at {EVENTS_PER_S} a second, mean, with top open on {GOALS:,} goals"
-    compare(work, paced[True], "no top", paced[False], at_most=1.1)
-    compare(f"{WRITERS} writers that never pause", flat_out[True], "no top", flat_out[False], unit="events/s")
-    report(f"top's share of one core at {EVENTS_PER_S} events a second", cpu, unit="%")
-    with _open_top(host) as (_, terminal, drawn), ThreadPoolExecutor() as pool:
-        writer = pool.submit(_write, host, 14, EVENTS_PER_S)
+    with _open_top(host) as (top, terminal, drawn), ThreadPoolExecutor() as pool:
+        writer = pool.submit(_write, host, KEYS_S, EVENTS_PER_S)
         keys = _key_times(terminal, drawn)
-        report("events a second while keys were pressed", [len(writer.result()) / 14], unit="events/s")
+        report("events a second while keys were pressed", [len(writer.result()) / KEYS_S], unit="events/s")
+        before = _cpu_s(top.pid)
+        _write(host, 5, EVENTS_PER_S)
+        report("top's share of one core, with no key pressed", [100 * (_cpu_s(top.pid) - before) / 5], unit="%")
+        paced = _in_turns(top, lambda: statistics.mean(_write(host, TURN_S, EVENTS_PER_S)))
+        flat_out = _in_turns(top, lambda: len(_write(host, TURN_S)) / TURN_S)
+    work = f"a durable write at {EVENTS_PER_S} a second, mean, with top open on {GOALS:,} goals"
+    compare(work, paced[0], "top stopped", paced[1], at_most=1.1)
+    compare(f"{WRITERS} writers that never pause", flat_out[0], "top stopped", flat_out[1], unit="events/s")
     report("a key, until its frame", keys, at_most=100)
     report(f"the slowest of {len(keys)} keys", [max(keys)], at_most=100)
 
