@@ -71,8 +71,8 @@ def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tra
     sought = [*owed, *(closure.paths if closure else ())]
     found = gitwork.find_files(Path(wave.project), work.commit, start.placed | carried, sought)
     work = replace(work, carried=carried, files=found)
-    if agent.role == "cont-qa" and agent.report in (*work.changed, *carried):
-        work = replace(work, report_verdict=_verdict_in(tracker.workspace / (agent.report or ""), agent))
+    if agent.role == "cont-qa" and agent.report and _is_of_this_wave(wave, agent.report, found):
+        work = replace(work, report_verdict=_verdict_in(tracker.workspace / agent.report, agent))
     work = Redactor(layout.env(wave.stream)).record(work)
     path = workspaces.results_of(layout, wave) / f"attempt-{number}" / f"{agent.id}-{turn.seq}.json"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,6 +120,11 @@ def _has_committed(workspace: Path, wave: Wave, agent: WaveAgent, start: Start) 
         tip = read_untrusted(workspace / ".git/refs/heads" / workspaces.branch_for(wave, agent.id), 100)
         return tip.strip() != start.commit.encode()
     return True
+
+
+def _is_of_this_wave(wave: Wave, report: str, found: dict[str, str]) -> bool:
+    """A report that is still as it was at the wave's base holds only the verdicts of earlier waves."""
+    return found.get(report) != gitwork.find_files(Path(wave.project), wave.base or "", {}, [report]).get(report)
 
 
 def _verdict_in(report: Path, agent: WaveAgent) -> str | None:
