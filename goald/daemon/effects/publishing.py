@@ -1,11 +1,11 @@
 """When a goal stops or ends: puts its work where the owner can get at it, and clears up what is no longer needed."""
 
-import shutil
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from goald.daemon.effects import ignored_work
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.surroundings import store_of, tracker_of
 from goald.daemon.host import Host
@@ -17,7 +17,6 @@ from goald.domain.lifecycle import FINAL
 from goald.errors import GoaldError
 from goald.execution import clones, pull_requests
 from goald.files import remove_folder, replace_file
-from goald.proof.layout import holds_dependencies, is_cache
 from goald.proof.site import listing
 from goald.repos import find_repository
 
@@ -99,16 +98,9 @@ def _keep_ignored_work(layout: Layout, goal: Goal) -> tuple[str, ...]:
     first_round, workspace = layout.attempt(goal.stream, 1), Path(goal.workspace)
     if not (first_round / "stdin").exists():
         return ()
-    since, kept, folder = (first_round / "stdin").stat().st_mtime, [], layout.jobs / goal.stream / "ignored-files"
-    pending = [workspace / path for path in tracker_of(layout, goal).outside()]
-    for path in pending:
-        if path.is_symlink() or not path.is_dir():
-            if path.is_file() and not path.is_symlink() and path.stat().st_mtime >= since:
-                kept.append(str(path.relative_to(workspace)))
-                (folder / kept[-1]).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(path, folder / kept[-1])
-        elif not is_cache(path) and not holds_dependencies(path):
-            pending += path.iterdir()
+    since, folder = (first_round / "stdin").stat().st_mtime, layout.jobs / goal.stream / "ignored-files"
+    kept = [file for file, at in ignored_work.files_in(workspace, tracker_of(layout, goal).outside()) if at >= since]
+    ignored_work.save(workspace, kept, folder)
     return (f"Files that git ignores are not on the branch ({listing(kept, 3)}). They are in {folder}",) if kept else ()
 
 
