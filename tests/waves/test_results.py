@@ -1,7 +1,10 @@
 """What a wave accepts, keeps and tells its owner, through the real daemon. The agents are scripted."""
 
+from pathlib import Path
+
 import pytest
 
+from tests.support.host import wait_for
 from tests.waves.support import PASS, Crew, agent, unmet, wave_text
 
 pytestmark = pytest.mark.slow
@@ -21,3 +24,28 @@ def test_a_blocked_report_counts_although_an_earlier_round_wrote_it(host, report
 def test_an_earlier_waves_verdict_is_no_contradiction(host):
     text = wave_text(A1, agent("A0", "docs/qa-review.md"), checks=CHECKS)
     assert Crew(host, text, {"docs/qa-review.md": "Verdict: BLOCKED\n"}, A1=WORK, A0=PASS).run()["rounds"] == 2
+
+
+IGNORING = {".gitignore": "lib/\n*.log\n", "src/k": ""}
+
+
+@pytest.mark.parametrize("owned", ["src/", "./"])
+def test_ignored_work_in_an_owned_folder_is_saved(host, owned):
+    first = "put src/lib/lost.py mine; put src/lib/node_modules/x.js; put src/__pycache__/k.pyc; ln -s ../k src/lib/l"
+    script = f'if test "$GOALD_ROUND" = 1; then {first}; else {WORK}; fi'
+    crew = Crew(host, wave_text(agent("A1", "a.txt", owned), checks=CHECKS), IGNORING, A1=script)
+    [notice] = crew.run("--setup", "touch src/setup.log")["notices"]
+    assert "not on the branch (src/lib/lost.py)" in notice
+    wait_for(lambda: not list(host.home.glob("workspaces/*")), "the workspaces to go")
+    folder = Path(notice.partition("They are in ")[2])
+    saved = {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*") if file.is_file()}
+    assert saved == {"agent-A1/src/lib/lost.py": "mine\n"}
+
+
+def test_a_check_does_not_pass_on_ignored_work_and_the_agent_is_told_why(host):
+    text = wave_text(agent("A1", "src/"), checks=["cat src/*/lost.py"])
+    script = 'if test "$GOALD_ROUND" = 1; then put src/lib/lost.py; else mv src/lib src/core; fi'
+    crew = Crew(host, text, IGNORING, A1=script)
+    view = crew.run()
+    assert (view["rounds"], view["notices"], crew.files()) == (2, [], {"src/k", "src/core/lost.py"})
+    assert "- src/lib/lost.py" in crew.prompt("A1", 2).partition("Git ignores these files")[2]

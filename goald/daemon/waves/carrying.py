@@ -3,11 +3,13 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from goald.files import read_untrusted, replace_file
+from goald.daemon.effects import ignored_work
+from goald.domain.waves.plan import covers
+from goald.files import read_untrusted, remove_folder, replace_file
 from goald.journal.blobs import Blobs
 from goald.proof.layout import CACHE_FOLDERS, DEPENDENCY_FOLDERS
 from goald.proof.site import is_within
@@ -27,6 +29,25 @@ def collect(tracker: Tracker, named: Iterable[str], placed: Mapping[str, str], b
             if hashlib.sha256(content).hexdigest() != placed.get(path):
                 found[path] = blobs.put(content, durable=True)
     return found
+
+
+def save_the_rest(
+    tracker: Tracker, owned: Container[str], carried: Container[str], since: float, folder: Path
+) -> list[str]:
+    """Saves the ignored files that an agent wrote in its own folders, and names them.
+
+    They do not go along, or a check could pass on code that the branch lacks.
+    """
+    paths = [path for path in tracker.outside() if covers(owned, path.rstrip("/"))]
+    found = ignored_work.files_in(tracker.workspace, paths)
+    files = sorted(file for file, at in found if file not in carried and (at >= since or (folder / file).is_file()))
+    fresh = folder.with_name(f".{folder.name}")
+    remove_folder(fresh)
+    ignored_work.save(tracker.workspace, files, fresh)
+    remove_folder(folder)
+    if files:
+        fresh.rename(folder)
+    return files
 
 
 def ignored_files(tracker: Tracker, named: Iterable[str]) -> list[str]:

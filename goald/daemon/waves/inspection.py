@@ -66,11 +66,16 @@ def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tra
     """Adds the files that it owes and those that git ignores, and writes its envelope."""
     layout, number = host.layout, turn.attempt.number
     owed = workspaces.owed_by(agent, turn.attempt.stage)
-    carried = carrying.collect(tracker, workspaces.paths_of(wave, agent, turn.attempt.stage), start.placed, host.blobs)
+    owned = workspaces.paths_of(wave, agent, turn.attempt.stage)
+    carried = carrying.collect(tracker, owned, start.placed, host.blobs)
+    began = (layout.attempt(wave.stream, number) / START_FILE).stat().st_mtime
+    folder = workspaces.saved_files_of(layout, wave) / f"agent-{agent.id}"
+    folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ignored = carrying.save_the_rest(tracker, owned, start.placed | carried, began, folder)
     closure = turn.account.reading.last(markers.DocClosure)
     sought = [*owed, *(closure.paths if closure else ())]
     found = gitwork.find_files(Path(wave.project), work.commit, start.placed | carried, sought)
-    work = replace(work, carried=carried, files=found)
+    work = replace(work, carried=carried, ignored=recordable(ignored), files=found)
     if agent.role == "cont-qa" and agent.report and _is_of_this_wave(wave, agent.report, found):
         work = replace(work, report_verdict=_verdict_in(tracker.workspace / agent.report, agent))
     work = Redactor(layout.env(wave.stream)).record(work)

@@ -13,6 +13,7 @@ from goald.domain.waves.state import Wave
 from goald.errors import GoaldError
 from goald.execution import clones
 from goald.files import remove_folder
+from goald.proof.site import listing
 
 
 async def publish(host: Host, stream: str) -> None:
@@ -51,7 +52,14 @@ def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
         branches[name] = clones.set_branch(project, wanted, commit, ours, env)
     kept = workspaces.results_of(host.layout, wave) / "files"
     carrying.place(kept, wave.carried | unmerged, host.blobs)
-    return WorkPublished(wave.last_seq, branches, str(kept) if kept.exists() else None)
+    notices = []
+    if ignored := [path for seat in wave.seats.values() for path in seat.ignored]:
+        notices.append(_not_on_the_branch(ignored, workspaces.saved_files_of(host.layout, wave)))
+    return WorkPublished(wave.last_seq, branches, str(kept) if kept.exists() else None, tuple(notices))
+
+
+def _not_on_the_branch(files: list[str], folder: Path) -> str:
+    return f"Files that git ignores are not on the branch ({listing(files, 3)}). They are in {folder}"
 
 
 async def tidy(host: Host, stream: str) -> None:

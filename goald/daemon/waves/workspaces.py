@@ -46,6 +46,11 @@ def results_of(layout: Layout, wave: Wave) -> Path:
     return layout.home / "results" / wave.stream
 
 
+def saved_files_of(layout: Layout, wave: Wave) -> Path:
+    """Has a folder for each agent, with what it wrote that git ignores and the wave file does not name."""
+    return results_of(layout, wave) / "ignored"
+
+
 def paths_of(wave: Wave, agent: WaveAgent, stage: Stage) -> list[str]:
     """What the agent may hand in, even where git ignores it."""
     return [*agent.ownership, *owed_by(agent, stage), *wave.seats[agent.id].grants]

@@ -81,6 +81,7 @@ class Work(Record, frozen=True):
     outside: tuple[str, ...] = ()  # Changed, and not the agent's to change.
     set_aside: str | None = None  # The commit that has those changes too.
     carried: dict[str, str] = {}  # Its own files that git ignores, as blobs. An empty name is a deletion.
+    ignored: tuple[str, ...] = ()  # Its other files that git ignores. They are saved, and go nowhere.
     files: dict[str, str] = {}  # The SHA-256 of each file that was looked for and found; empty for a folder.
     checks: tuple[CheckResult, ...] = ()
     report_verdict: str | None = None

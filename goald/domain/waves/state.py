@@ -87,6 +87,10 @@ class Seat(msgspec.Struct):
     grants: list[str] = []
     inbox: list[Posted] = []
 
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return self.inspected[1].ignored if self.inspected else ()
+
 
 class Task(msgspec.Struct):
     record: Posted

@@ -123,6 +123,7 @@ def inbox_text(wave: Wave, agent: str) -> str:
     seat, part = wave.seats[agent], wave.present_part(agent)
     tasks = (wave.tasks[name] for name in reversed(seat.tasks))
     answered = filter(None, map(wave.ended_tasks.get, seat.answered))
+    ignored = seat.ignored if part.faults else ()
     share = OUTPUT_CHARS_MAX // max(len(part.faults), 1)
     faults = (
         fault.text + (f"\n{quoted(clip_start(fault.detail, max(share, 300)))}" if fault.detail else "")
@@ -131,6 +132,9 @@ def inbox_text(wave: Wave, agent: str) -> str:
     parts = {
         "Why you run again": part.why,
         "Why goald did not accept your work": _some(faults, len(part.faults)),
+        "Git ignores these files of yours, so the merged tree lacks them. Move any that it needs": _some(
+            map(one_line, ignored), len(ignored)
+        ),
         "Your open tasks": _some(map(_task_for_assignee, tasks), len(seat.tasks)),
         "What became of your requests": bullets(
             f"{_line(task.record)} [{task.status}] {one_line(task.answer, 4000)}" for task in answered
