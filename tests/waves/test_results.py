@@ -49,3 +49,15 @@ def test_a_check_does_not_pass_on_ignored_work_and_the_agent_is_told_why(host):
     view = crew.run()
     assert (view["rounds"], view["notices"], crew.files()) == (2, [], {"src/k", "src/core/lost.py"})
     assert "- src/lib/lost.py" in crew.prompt("A1", 2).partition("Git ignores these files")[2]
+
+
+def test_a_closed_waves_branch_moves_only_with_again(host):
+    text = wave_text(A1, checks=CHECKS)
+    crew = Crew(host, text, A1=WORK)
+    crew.run()
+    crew.script(A1="put a.txt 11")
+    assert crew.run("--until", "false", expect=3)["error"]["code"] == "wave-closed"
+    crew.write(text.replace("Do your part", "Do your Part"))
+    assert "--again" in crew.run(expect=3)["error"]["hint"]
+    assert (crew.read("a.txt"), crew.runs()) == ("1", {"A1": 1})
+    assert crew.read("a.txt", crew.run("--again")["branch"]) == "11"

@@ -80,7 +80,11 @@ async def run(call: Call, params: RunParams) -> object:
     if earlier and same and earlier.status not in FINAL:
         stream = await _go_on(call, params, earlier, created.terms)
         notices.append(f"Going on with {earlier.id}.")
-    elif earlier and same and earlier.status == "done" and not params.again:
+    elif earlier and earlier.status == "done" and not params.again:
+        if not same:
+            message = f"{earlier.id} has closed, with another file or other checks. This run would move its branch."
+            hint = "To replace its proved work, pass --again. To keep it, use another wave number or --lane."
+            raise Refused("wave-closed", message, hint)
         stream, notices = earlier.stream, [f"{earlier.id} has already closed. To run it afresh, pass --again."]
     else:
         branches = earlier.published.branches if earlier and earlier.published else {}
