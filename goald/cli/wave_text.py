@@ -23,9 +23,10 @@ def _row(label: str, status: str, text: str) -> None:
 
 def show_wave(view: View) -> None:
     field("stages", ", ".join(f"{stage['id']} {stage['status']}" for stage in view["stages"]))
-    agents = sorted(view["agents"], key=lambda agent: agent["status"] == "accepted")
+    agents = sorted(view["agents"], key=lambda agent: (agent["status"] == "accepted", not agent["concerns"]))
     for position, agent in enumerate(agents[:AGENTS_SHOWN_MAX]):
-        remarks = [agent["stage"], *filter(None, (agent["branch"], *(f"gap in {gap}" for gap in agent["gaps"][:2])))]
+        gaps = (f"gap in {gap}" for gap in agent["gaps"][:2])
+        remarks = filter(None, (agent["stage"], agent["branch"], agent["concerns"], *gaps))
         text = f"{agent['id']} {one_line(agent['title'], 60)} ({one_line('; '.join(remarks), 300)})"
         _row("" if position else "agents", agent["status"], text)
     if len(agents) > AGENTS_SHOWN_MAX:

@@ -5,11 +5,15 @@ from pathlib import Path
 import pytest
 
 from tests.support.host import wait_for
-from tests.waves.support import PASS, Crew, agent, unmet, wave_text
+from tests.waves.support import PASS, WAVE, Crew, agent, unmet, wave_text
 
 pytestmark = pytest.mark.slow
 
 A1, CHECKS, WORK = agent("A1", "a.txt"), ["grep -q 1 a.txt"], "put a.txt 1"
+
+
+def shown(host, command):
+    return " ".join(host.ctl(command, WAVE).stdout.split())
 
 
 @pytest.mark.parametrize("report", ["docs/qa-review.md", ".tmp/qa-review.md"])
@@ -61,3 +65,12 @@ def test_a_closed_waves_branch_moves_only_with_again(host):
     assert "--again" in crew.run(expect=3)["error"]["hint"]
     assert (crew.read("a.txt"), crew.runs()) == ("1", {"A1": 1})
     assert crew.read("a.txt", crew.run("--again")["branch"]) == "11"
+
+
+def test_security_concerns_pass_and_are_shown(host):
+    text = wave_text(A1, agent("S1", "security.md", capabilities=["security-review"]), checks=CHECKS)
+    review = "put security.md; echo '[wave-security] state=concerns findings=3 approvals=0 detail=weak hashes'"
+    view = Crew(host, text, A1=WORK, S1=review).run()
+    said = "security concerns, 3 findings, in security.md: weak hashes"
+    assert [each["concerns"] for each in view["agents"]] == [None, said]
+    assert said in shown(host, "status") and said in shown(host, "report")

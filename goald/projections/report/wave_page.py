@@ -19,6 +19,7 @@ def agents(wave: Data) -> list[Block]:
         remarks += [dim(f" ({count(agent['rounds'], 'round')})")] if agent["rounds"] > 1 else []
         remarks += [Toned(f"; {one_line(fault, 300)}", "bad") for fault in agent["faults"][:3]]
         remarks += [Toned(f"; a gap, by its own word: {one_line(gap, 200)}", "warn") for gap in agent["gaps"][:3]]
+        remarks += [Toned(f"; {one_line(agent['concerns'], 300)}", "warn")] if agent["concerns"] else []
         rows.append([[strong(agent["id"])], agent["stage"], [toned(agent["status"])], remarks])
     return table(("agent", "stage", "status", "task"), rows)
 

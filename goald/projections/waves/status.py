@@ -10,13 +10,14 @@ from goald.domain.signals import WHOLE
 from goald.domain.waves import markers
 from goald.domain.waves.closure import NINE, Obstacle, obstacles
 from goald.domain.waves.limits import spent_limit
-from goald.domain.waves.plan import Stage
+from goald.domain.waves.plan import Stage, WaveAgent
 from goald.domain.waves.queue import CHOICES
-from goald.domain.waves.state import Run, Wave
+from goald.domain.waves.state import Part, Run, Wave
 from goald.projections.status import describe_tests, iso
 from goald.projections.views import DecisionView, FindingView, SummaryView
 from goald.projections.waves import views
 from goald.projections.waves.board import open_tasks
+from goald.text import count
 
 OBSTACLES_MAX = 100
 
@@ -149,10 +150,20 @@ def agent_view(wave: Wave, name: str) -> views.AgentView:
         send_backs=seat.refusals,
         faults=[fault.text for fault in part.faults],
         gaps=[f"{gap.kind}: {gap.detail}" for gap in gaps],
+        concerns=_concerns(agent, part),
         attempts=list(map(_attempt_view, seat.runs)),
         signal=signal,
         branch=branch_of(wave, name),
     )
+
+
+def _concerns(agent: WaveAgent, part: Part) -> str | None:
+    """They let the wave close, so the owner must hear of them."""
+    review = part.account.reading.last(markers.Security) if part.account else None
+    if review is None or review.state != "concerns":
+        return None
+    where = f", in {agent.report}" if agent.report else ""
+    return f"security concerns, {count(review.findings, 'finding')}{where}" + (review.detail and f": {review.detail}")
 
 
 def _attempt_view(run: Run) -> views.AttemptView:

@@ -42,6 +42,7 @@ class AgentView(TypedDict):
     send_backs: int
     faults: list[str]
     gaps: list[str]  # As it reported them.
+    concerns: str | None  # Of a security review that passes in spite of them.
     attempts: list[AttemptView]  # The latest.
     signal: SignalView | None
     branch: str | None
