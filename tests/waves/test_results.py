@@ -74,3 +74,11 @@ def test_security_concerns_pass_and_are_shown(host):
     said = "security concerns, 3 findings, in security.md: weak hashes"
     assert [each["concerns"] for each in view["agents"]] == [None, said]
     assert said in shown(host, "status") and said in shown(host, "report")
+
+
+def test_carried_files_are_named_as_not_being_on_the_branch(host):
+    crew = Crew(host, wave_text(agent("A1", "z.log")), IGNORING, A1="put z.log")
+    view = crew.run("--until", "test -f z.log")
+    said = "Files that git ignores are not on the branch (z.log)."
+    assert (view["notices"], crew.files()) == ([f"{said} They are in {view['kept']}"], {"src/k"})
+    assert said in shown(host, "status") and said in shown(host, "report")

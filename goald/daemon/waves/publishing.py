@@ -52,7 +52,8 @@ def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
         branches[name] = clones.set_branch(project, wanted, commit, ours, env)
     kept = workspaces.results_of(host.layout, wave) / "files"
     carrying.place(kept, wave.carried | unmerged, host.blobs)
-    notices = []
+    carried = sorted(path for path, blob in (wave.carried | unmerged).items() if blob)
+    notices = [_not_on_the_branch(carried, kept)] if carried else []
     if ignored := [path for seat in wave.seats.values() for path in seat.ignored]:
         notices.append(_not_on_the_branch(ignored, workspaces.saved_files_of(host.layout, wave)))
     return WorkPublished(wave.last_seq, branches, str(kept) if kept.exists() else None, tuple(notices))
