@@ -1,10 +1,13 @@
 """What a wave accepts, keeps and tells its owner, through the real daemon. The agents are scripted."""
 
+import hashlib
 from pathlib import Path
 
 import pytest
 
+from goald.daemon.waves.gitwork import find_files
 from tests.support.host import wait_for
+from tests.support.repos import git
 from tests.waves.support import PASS, WAVE, Crew, agent, unmet, wave_text
 
 pytestmark = pytest.mark.slow
@@ -82,3 +85,23 @@ def test_carried_files_are_named_as_not_being_on_the_branch(host):
     said = "Files that git ignores are not on the branch (z.log)."
     assert (view["notices"], crew.files()) == ([f"{said} They are in {view['kept']}"], {"src/k"})
     assert said in shown(host, "status") and said in shown(host, "report")
+
+
+def test_a_link_is_a_file_only_if_it_resolves_inside_the_commit(host):
+    host.repo({"a.txt": "1\n", "d/a file": "1\n"})
+    good = {"file": "a.txt", "d/up": "../file", "folder": "d"}
+    bad = {"dangling": "no\nwhere", "loop": "loop", "out": "../a\nb", "absolute": host.project / "a.txt", "x": "file/x"}
+    for name, target in (bad | good).items():
+        (host.project / name).symlink_to(target)
+    git(host.project, "add", ".")
+    git(host.project, "commit", "-qm", "Add links")
+    found = find_files(host.project, "HEAD", {}, [*bad, "no blob", *good, "folder/", "d/a file", "file/"])
+    digest = hashlib.sha256(b"1\n").hexdigest()
+    assert found == {"file": digest, "d/up": digest, "d/a file": digest, "folder": "", "folder/": ""}
+
+
+def test_a_dangling_link_is_no_deliverable(host):
+    text = wave_text(agent("A1", "a.txt", "out", deliverables=["out"]), checks=CHECKS)
+    crew = Crew(host, text, A1=f'{WORK}; ln -sf "$(test $GOALD_ROUND = 1 && echo nowhere || echo a.txt)" out')
+    assert crew.run()["rounds"] == 2
+    assert "the deliverable out is missing" in crew.prompt("A1", 2)

@@ -1,6 +1,7 @@
 """A wave's work in git. Commits are made and merged in the owner's repository, without its index or its work tree."""
 
 import hashlib
+import io
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from goald.execution import clones
 from goald.files import remove_folder
-from goald.proof.git import Git, git_dir_of, split_paths
+from goald.proof.git import Git, git_dir_of
 from goald.proof.store import Store
 
 _STAGES_OF_A_CONFLICT = ("1", "2", "3")  # The base, ours and theirs.
@@ -100,14 +101,27 @@ def find_files(project: Path, commit: str, carried: Mapping[str, str], paths: It
     if not wanted:
         return {}
     git_dir, names = git_dir_of_project(project), {path: path.removeprefix("./").rstrip("/") for path in wanted}
-    blobs = Store(git_dir).objects(f"{commit}:{name}" for name in names.values())
+    objects = _resolve(git_dir, commit, filter(None, names.values()))
+    blobs = Store(git_dir).objects(object_id for object_id, kind in objects.values() if kind == "blob")
     found = {path: carried[name] for path, name in names.items() if carried.get(name)}
     for path, name in names.items():
-        if (content := blobs.get(f"{commit}:{name}")) is not None and not path.endswith("/"):
-            found[path] = hashlib.sha256(content).hexdigest()
-    if folders := {path: f"{name}/" for path, name in names.items() if path not in found and name}:
-        git = Git(git_dir, env={"GIT_LITERAL_PATHSPECS": "1"})
-        inside = split_paths(git("ls-tree", "-z", "--name-only", commit, "--", *folders.values()))
-        inside += [path for path, blob in carried.items() if blob]
-        found |= {path: "" for path, folder in folders.items() if any(each.startswith(folder) for each in inside)}
+        object_id, kind = objects.get(name, ("", ""))
+        if kind == "blob" and not path.endswith("/"):
+            found[path] = hashlib.sha256(blobs[object_id]).hexdigest()
+        elif kind == "tree" or any(blob and each.startswith(f"{name}/") for each, blob in carried.items()):
+            found.setdefault(path, "")
+    return found
+
+
+def _resolve(git_dir: Path, commit: str, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """The id and type of what each path leads to. A link that dangles, loops or leaves the commit leads nowhere."""
+    asked, found = list(paths), {}
+    names = os.fsencode("".join(f"{commit}:{path}\n" for path in asked))
+    output = io.BytesIO(Git(git_dir)("cat-file", "--batch-check", "--follow-symlinks", stdin=names))
+    for path in asked:
+        match os.fsdecode(output.readline()).split():
+            case ["symlink" | "dangling" | "loop" | "notdir", size]:
+                output.read(int(size) + 1)
+            case [object_id, "blob" | "tree" as kind, size] if size.isdigit():
+                found[path] = object_id, kind
     return found
