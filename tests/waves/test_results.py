@@ -105,3 +105,16 @@ def test_a_dangling_link_is_no_deliverable(host):
     crew = Crew(host, text, A1=f'{WORK}; ln -sf "$(test $GOALD_ROUND = 1 && echo nowhere || echo a.txt)" out')
     assert crew.run()["rounds"] == 2
     assert "the deliverable out is missing" in crew.prompt("A1", 2)
+
+
+def test_a_stopped_wave_says_what_differs_from_its_lock(host):
+    text = wave_text(A1, checks=CHECKS)
+    crew = Crew(host, text, A1="true")
+    crew.run("--rounds", 1, expect=20)
+    error = crew.run("--until", "test -s a.txt", expect=3)["error"]
+    assert "its checks or proof options differ from what was locked" in error["message"]
+    crew.write(text.replace("Do your part", "Do your Part"))
+    assert "its file differs from what was locked" in crew.run(expect=3)["error"]["message"]
+    host.ctl(*error["hint"].partition("goalctl ")[2].split())
+    crew.script(A1=WORK)
+    assert crew.run()["status"] == "done"

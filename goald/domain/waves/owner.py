@@ -44,6 +44,11 @@ def create(world: World, created: events.WaveCreated, base: str) -> list[Event]:
     others = open_in_lane(world, created.project, created.plan.lane)
     if not others:
         return [created] if created.after else [created, events.WaveAdmitted(base)]
+    for wave in others:
+        if wave.plan.number == created.plan.number and (wave.lock, wave.contract) != (created.lock, created.contract):
+            what = "its file differs" if wave.lock != created.lock else "its checks or proof options differ"
+            hint = f"To go on, run it as it was. To start afresh with the change, first: goalctl cancel {wave.id}"
+            raise Refused("wave-changed", f"{wave.id} is still {wave.status}, and {what} from what was locked.", hint)
     last = others[-1]
     hint = f"Finish it (goalctl status {last.id}), end it with goalctl cancel {last.id}, or pass another --lane."
     if last.plan.number >= created.plan.number or last.status in STOPPED:
