@@ -1,6 +1,7 @@
 """What a wave accepts, keeps and tells its owner, through the real daemon. The agents are scripted."""
 
 import hashlib
+import shlex
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,9 @@ def test_a_stopped_wave_says_what_differs_from_its_lock(host):
     host.ctl(*error["hint"].partition("goalctl ")[2].split())
     crew.script(A1=WORK)
     assert crew.run()["status"] == "done"
+
+
+def test_the_next_command_for_a_ticket_can_be_pasted(host):
+    crew = Crew(host, wave_text(A1, checks=CHECKS), A1=f"{WORK}; goalctl wave dep post --owner-lane infra --summary db")
+    host.ctl(*shlex.split(crew.run(expect=20)["next"][0])[1:])
+    assert crew.wait()["status"] == "done"

@@ -48,7 +48,7 @@ def obstacles(wave: Wave) -> Iterator[Obstacle]:
     for ticket in wave.tickets.values():
         if ticket.status == "open" and ticket.required:
             text = f"the ticket {ticket.id}, from lane {ticket.requester_lane} to {ticket.owner_lane}, is open: "
-            command = f"goalctl wave dep resolve|defer --id {ticket.id}"
+            command = f"goalctl wave dep resolve --id {ticket.id}"
             yield Obstacle("dependencies", text + one_line(ticket.summary), OWNER, command)
     for name in wave.reruns:
         yield Obstacle("rerun", f"the rerun request {name} has not been applied", HOST, _command(wave, "rerun clear"))
@@ -99,7 +99,7 @@ def _audit(wave: Wave) -> Iterator[Obstacle]:
             yield Obstacle(fault.condition, f"{part.agent}: on the merged tree, {fault.text}", part.agent, command)
     for bundle, paths in wave.audit.altered.items():
         text = f"the proof bundle {bundle} no longer holds: {named(paths)} has changed or gone"
-        yield Obstacle("exit-contracts", text, OWNER, _command(wave, f"proof supersede|revoke --id {bundle}"))
+        yield Obstacle("exit-contracts", text, OWNER, _command(wave, f"proof supersede --id {bundle} --artifact FILE"))
 
 
 def _stages(wave: Wave) -> Iterator[Obstacle]:
