@@ -26,7 +26,8 @@ def show_wave(view: View) -> None:
     agents = sorted(view["agents"], key=lambda agent: (agent["status"] == "accepted", not agent["concerns"]))
     for position, agent in enumerate(agents[:AGENTS_SHOWN_MAX]):
         gaps = (f"gap in {gap}" for gap in agent["gaps"][:2])
-        remarks = filter(None, (agent["stage"], agent["branch"], agent["concerns"], *gaps))
+        awaited = "the wave waits for its claim" if agent["resident"] and agent["status"] == "working" else None
+        remarks = filter(None, (agent["stage"], awaited, agent["branch"], agent["concerns"], *gaps))
         text = f"{agent['id']} {one_line(agent['title'], 60)} ({one_line('; '.join(remarks), 300)})"
         _row("" if position else "agents", agent["status"], text)
     if len(agents) > AGENTS_SHOWN_MAX:

@@ -9,7 +9,7 @@ import pytest
 from goald.daemon.waves.gitwork import find_files
 from tests.support.host import wait_for
 from tests.support.repos import git
-from tests.waves.support import PASS, WAVE, Crew, agent, unmet, wave_text
+from tests.waves.support import PASS, RESIDENT, WAVE, Crew, agent, unmet, wave_text
 
 pytestmark = pytest.mark.slow
 
@@ -125,3 +125,14 @@ def test_the_next_command_for_a_ticket_can_be_pasted(host):
     crew = Crew(host, wave_text(A1, checks=CHECKS), A1=f"{WORK}; goalctl wave dep post --owner-lane infra --summary db")
     host.ctl(*shlex.split(crew.run(expect=20)["next"][0])[1:])
     assert crew.wait()["status"] == "done"
+
+
+def test_the_status_says_that_a_residents_claim_is_awaited(host):
+    script = f"{WORK}; await go; goalctl agent claim done; goalctl signal wait"
+    crew = Crew(host, wave_text(agent("A1", "a.txt", **RESIDENT), checks=CHECKS), A1=script)
+    crew.run("--detach")
+    view = crew.until(lambda view: view["agents"][0]["status"] == "working")
+    assert "waits for its claim" in view["obstacles"][0]["text"] and "waits for its claim" in shown(host, "status")
+    crew.go("go")
+    assert crew.wait()["status"] == "done"
+    assert "waits for its claim" not in shown(host, "status")

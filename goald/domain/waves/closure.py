@@ -110,6 +110,8 @@ def _stages(wave: Wave) -> Iterator[Obstacle]:
         doing = _UNDER_WAY.get(part.state, "is not accepted")
         if part.state == "due" and part.stage != present:
             doing = f"waits for the {present} stage"
+        elif part.state == "working" and wave.is_resident(part.agent):
+            doing = "is resident, and the wave waits for its claim"
         conditions = [CONDITION_OF_STAGE[part.stage]]
         if part.stage == "implementation":
             conditions += ["deliverables", "components"] if wave.agent(part.agent).components else ["deliverables"]
