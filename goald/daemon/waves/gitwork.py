@@ -115,7 +115,8 @@ def find_files(project: Path, commit: str, carried: Mapping[str, str], paths: It
 
 def _resolve(git_dir: Path, commit: str, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
     """The id and type of what each path leads to. A link that dangles, loops or leaves the commit leads nowhere."""
-    asked, found = list(paths), {}
+    asked = list(paths)
+    found: dict[str, tuple[str, str]] = {}
     names = os.fsencode("".join(f"{commit}:{path}\n" for path in asked))
     output = io.BytesIO(Git(git_dir)("cat-file", "--batch-check", "--follow-symlinks", stdin=names))
     for path in asked:
