@@ -1,5 +1,6 @@
 """No branch has the files that git ignores, so those that an agent wrote are saved from the clean-up."""
 
+import contextlib
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,13 +14,15 @@ def files_in(workspace: Path, paths: Iterable[str]) -> Iterator[tuple[str, float
     for path in pending:
         if path.is_symlink():
             continue
-        if path.is_file():
-            yield str(path.relative_to(workspace)), path.stat().st_mtime
-        elif path.is_dir() and not is_cache(path) and not holds_dependencies(path):
-            pending += path.iterdir()
+        with contextlib.suppress(FileNotFoundError):  # A resident agent may still be at work.
+            if path.is_file():
+                yield str(path.relative_to(workspace)), path.stat().st_mtime
+            elif path.is_dir() and not is_cache(path) and not holds_dependencies(path):
+                pending += path.iterdir()
 
 
 def save(workspace: Path, files: Iterable[str], folder: Path) -> None:
     for file in files:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(workspace / file, folder / file, follow_symlinks=False)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy(workspace / file, folder / file, follow_symlinks=False)
