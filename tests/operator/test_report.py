@@ -83,7 +83,7 @@ def test_green_by_a_test_edit_is_not_shown_as_proved(host):
     host.run(f"sed -i s/120/12/ test_durations.py; {CLAIM}", until="python3 -m unittest", expect=20)
     text = host.ctl("report", "g").stdout
     assert "NOT RUN: checker_overfit" in text and '+        self.assertEqual(seconds("2m"), 12)' in text
-    assert "\nProved" not in text
+    assert "\nProved" not in text and "as edited (2 passed)" in text
 
 
 @pytest.mark.slow

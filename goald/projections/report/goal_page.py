@@ -155,7 +155,7 @@ def first_and_last(report: Data) -> list[Block]:
         [
             [strong(c["id"])],
             _outcome(c["first"], c["first_tests"]),
-            _outcome(c["status"], c["tests"]),
+            _outcome("as edited" if c["status"] == "unknown" and c["by"] else c["status"], c["tests"]),
             grade(c),
             _check(c, 100),
         ]
@@ -175,9 +175,9 @@ def rounds(report: Data) -> list[Block]:
         statuses = list(row["criteria"].values())
         green = f"{statuses.count('pass')}/{len(statuses)}" if statuses else ""
         spent = ", ".join(format_spend(row["seconds"] or None, row["tokens"], row["cost_usd"]))
-        account: list[str | Toned] = [f"[{row['claim']}] " if row["claim"] else "", row["said"]]
-        account += [Toned(f" Refused: {', '.join(row['refused_over'])}.", "bad")] if row["refused_over"] else []
-        account += [dim(f" Not charged: {', '.join(row['uncharged'])}.")] if row["uncharged"] else []
+        account: list[str | Toned] = [f"[{row['claim']}] " if row["claim"] else "", row["said"] and f"{row['said']} "]
+        account += [Toned(f"Refused: {', '.join(row['refused_over'])}. ", "bad")] if row["refused_over"] else []
+        account += [dim(f"Not charged: {', '.join(row['uncharged'])}.")] if row["uncharged"] else []
         rows.append([row["label"], green, spent, account if any(account) else ""])
     chart = [RoundChart(report["history"])] if report["criteria"] and rows else []
     return [*chart, *table(("when", "green", "spent", "the agent's word"), rows)]

@@ -111,6 +111,8 @@ def _relative(grounds: _Grounds, output: str) -> str:
 
 
 def _doubt(grounds: _Grounds, view: Mapping[str, Any]) -> Doubt | None:
+    if view["status"] == "unknown" and view["by"]:
+        return Doubt("checker_overfit", "It passed, but on a tree with edits to tests that you have not allowed.")
     if view["status"] == "unknown":
         whose = {"human": "You have not signed it off.", "verifier": "No reviewer has judged it."}
         return Doubt("no_fetch", whose.get(view["kind"], "Its check has not run."))
