@@ -96,6 +96,7 @@ def _tell_verdict(lead: str, verdict: Mapping[str, Any]) -> None:
 def follow(args: argparse.Namespace, client: Client, view: Mapping[str, Any], cursor: int) -> int:
     """Until the work is at rest. Ctrl-C pauses it."""
     stream, live = view["stream"], _LiveLine()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's background job starts with it ignored.
     try:
         while True:
             page = client.call("events", goal=stream, cursor=cursor, wait=True, activity=view.get("activity", ""))

@@ -126,8 +126,8 @@ class Keeper:
             (posix.POSIX_SPAWN_CLOSE, BELL_DESCRIPTOR),
         ]
         argv, env = self.job["argv"], self.job["env"]
-        # Python ignores these two, and a child would inherit that.
-        defaults = (_signal.SIGPIPE, _signal.SIGXFSZ)
+        # Python ignores the first two, and whoever started the daemon may have ignored the rest. A child inherits that.
+        defaults = (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT)
         try:
             posix.chdir(self.job["cwd"])
             return posix.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=defaults)

@@ -1,5 +1,8 @@
 """Budgets and the watchdog at work in mid-round. Real CLIs run against a scripted model; other agents are scripts."""
 
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from tests.support.contracts import command, write_contract
