@@ -1,14 +1,19 @@
 """`wave`: runs a wave, and coordinates it. Flags are named as in Wave, but the daemon decides who is speaking."""
 
+from __future__ import annotations
+
 import argparse
 import os
-from typing import Any
 
 from goald.cli import wave_flags
 from goald.cli.output import print_json, say, show
 from goald.client import Client
 from goald.errors import Invalid
 from goald.text import count, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _ACTIONS = {
     "acknowledge": "ack",

@@ -1,10 +1,15 @@
 """The arguments of `goalctl wave`."""
 
+from __future__ import annotations
+
 import argparse
 import sys
-from typing import Any
 
 from goald.cli.parsing import add_budget_arguments, count, seconds
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 KINDS = (
     *("request", "ack", "claim", "evidence", "decision", "blocker", "handoff", "clarification-request"),

@@ -23,7 +23,7 @@ from goald.projections.signals import signal_document
 from goald.projections.subjects import signal_attachments, signal_keys
 
 ACK_BYTES_MAX = 16 << 10
-RESCAN_S = 2.0
+RESCAN_S = 10.0
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 HALF_WRITTEN_GRACE_S = 0.5  # A shell's `>` leaves the file empty for a moment, which is no fault.
 
@@ -138,7 +138,7 @@ class SignalFiles:
                         self._spawn(self._read_ack(path.parent.parent.name, unquote(path.parent.name)))
             except Exception as error:
                 log().warning("ack_watcher_restarts", cause=repr(error))
-                await asyncio.sleep(RESCAN_S * 5)
+                await asyncio.sleep(RESCAN_S)
 
     async def _rescan(self) -> None:
         """File events are only hints: they can be lost without an error."""

@@ -30,9 +30,11 @@ def test_a_silent_agent_is_ended_and_one_that_keeps_talking_is_not(host):
 
 def test_a_commands_own_limit_message_is_no_round(host):
     host.repo()
-    host.run('echo "You\'ve hit your limit · resets 5pm (Europe/Vilnius)"', "--detach")
+    reset = (datetime.now(UTC) + timedelta(hours=3)).replace(minute=0, second=0, microsecond=0)
+    local = reset.astimezone(ZoneInfo("Asia/Tokyo"))
+    host.run(f'echo "You\'ve hit your limit · resets {local:%-I%P} (Asia/Tokyo)"', "--detach")
     status = host.until_status("waiting")
-    assert (status["reason"], status["rounds"]) == ("provider", 0) and status["until"][11:16] in ("14:00", "15:00")
+    assert (status["reason"], status["rounds"], datetime.fromisoformat(status["until"])) == ("provider", 0, reset)
 
 
 def test_touching_a_file_and_what_checks_write_are_no_progress(host):
