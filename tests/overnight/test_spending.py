@@ -37,6 +37,14 @@ def test_a_commands_own_limit_message_is_no_round(host):
     assert (status["reason"], status["rounds"], datetime.fromisoformat(status["until"])) == ("provider", 0, reset)
 
 
+def test_a_reviewers_limit_message_passes_nothing_and_is_not_held_against_the_agent(host):
+    host.repo()
+    host.run("echo fixed >value.txt", "--reviewer-cmd", 'echo "You\'ve hit your limit"', "--detach")
+    status = host.until_status("waiting")
+    assert (status["reason"], status["rounds"]) == ("provider", 1)
+    assert host.events("g", "verification.judged") == []
+
+
 def test_touching_a_file_and_what_checks_write_are_no_progress(host):
     """Only new content counts as progress."""
     host.repo()

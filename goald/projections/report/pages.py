@@ -79,7 +79,7 @@ def _group_page(report: Data, now: str, stamp: str) -> Page:
         *section("Still at work", _overview([part for part in parts if not part["at_rest"]])),
         *section("Proved", _cards(proved, _proof, "good")),
         *section("At a glance", _overview(parts)),
-        *section("Timeline", [Timeline(report["timeline"], now)] if report["timeline"] else []),
+        *([Timeline(report["timeline"], now)] if report["timeline"] else []),
         *section("Not checked", _not_checked(parts)),
         *section("Each in full", details),
     ]
