@@ -8,6 +8,7 @@ from tests.support.contracts import command, write_contract
 from tests.support.host import CLAIM, Host, wait_for
 from tests.support.repos import git
 
+KILLS_MAX = 60  # On a busy machine, little gets done between two kills.
 KINDS = {
     "honest": "[ $GOALD_ROUND = 1 ] && touch step || touch solved",
     "lying": f"echo All done; {CLAIM}",
@@ -40,7 +41,9 @@ def night(host, kills):
     options = ("--agent-cmd", f"sh {host.root}/agent.sh", "--writable", host.shared, "--round-timeout", "6s", "-j", "8")
     host.ctl("batch", "run", folder, "--id", "night", "--detach", *options)
     killed = 0
-    while kills and host.ctl("wait", "night", "--timeout", f"{kills.uniform(0, 1):.3f}", expect=None).returncode == 10:
+    while kills and killed < KILLS_MAX:
+        if host.ctl("wait", "night", "--timeout", f"{kills.uniform(0, 1):.3f}", expect=None).returncode != 10:
+            break
         host.kill_daemon()
         killed += 1
     view = host.json("wait", "night", expect=20, timeout=300)

@@ -91,8 +91,9 @@ def test_notes_are_superseded_and_resolved_and_the_files_follow_the_log(host):
         client.call("note", goal="g", type="user_constraint", text="Use spaces", supersedes=old)
         client.call("note", goal="g", type="risk", text="Settled", resolves=risk)
         client.call("note", goal="g", type="failure", text="Caching", files=["cache.py"], evidence="3 failed")
-    wait_for(lambda: "Caching" in path.read_text())
-    before = path.read_text(), path.with_name("context-pack.md").read_text()
+    files = path, path.with_name("context-pack.md")
+    wait_for(lambda: all(file.exists() and "Caching" in file.read_text() for file in files))
+    before = tuple(file.read_text() for file in files)
     assert [words in before[0] for words in ("Use spaces", "Use tabs", "flaky")] == [True, False, False]
     assert "Files: cache.py\n  Evidence: 3 failed" in before[1]
 

@@ -74,7 +74,7 @@ class Host:
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         cwd = cwd or (self.project if self.project.exists() else self.root)
         # As from a terminal, also where the tests themselves run under nohup.
-        command = ["env", "--default-signal=HUP", BIN / program, *map(str, arguments)]
+        command = ["/usr/bin/env", "--default-signal=HUP", BIN / program, *map(str, arguments)]
         process = subprocess.Popen(command, cwd=cwd, env=self.env | (env or {}), text=True, **options)
         self._started.append(process)
         return process
