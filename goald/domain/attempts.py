@@ -21,12 +21,12 @@ class Usage(Record, frozen=True):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        is_priced = self.cost_usd is not None or other.cost_usd is not None
         return Usage(
             self.input_tokens + other.input_tokens,
             self.cached_tokens + other.cached_tokens,
             self.output_tokens + other.output_tokens,
-            round(sum(costs), 8) if costs else None,
+            round((self.cost_usd or 0) + (other.cost_usd or 0), 8) if is_priced else None,
         )
 
 

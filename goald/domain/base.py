@@ -1,6 +1,6 @@
 """What goals, batches, schedules and waves share: each is a subject, folded from its own stream of events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -117,12 +117,22 @@ class World:
         return (subject for subject in self.subjects.values() if isinstance(subject, kind) and not subject.finished)
 
     def evolve(self, event: Event) -> None:
-        """Changes the subject in place: a copy for each event would make replay several times slower."""
-        fold = FOLDS.get(type(event))
-        if fold is None:
-            subject = self.subjects[event.stream] = OPENINGS[type(event)](event)
-        else:
-            subject = self.subjects.get(event.stream) or self.subjects.setdefault(event.stream, self[event.stream])
+        self.evolve_all((event,))
+
+    def evolve_all(self, events: Iterable[Event]) -> None:
+        """Changes each subject in place: a copy for each event would make replay several times slower."""
+        subjects = self.subjects
+        for event in events:
+            try:
+                subject, fold = subjects[event.stream], FOLDS[type(event)]
+            except KeyError:
+                subject, fold = self._bring_in(event)
             fold(subject, event)
-        subject.last_seq = event.seq
-        subject.updated_at = event.at
+            subject.last_seq = event.seq
+            subject.updated_at = event.at
+
+    def _bring_in(self, event: Event) -> tuple[Subject, Callable[[Any, Any], None]]:
+        """Opens or recalls the event's subject, and gives what is left to fold."""
+        fold = FOLDS.get(type(event))
+        subject = self.subjects[event.stream] = self[event.stream] if fold else OPENINGS[type(event)](event)
+        return subject, fold or (lambda *_: None)

@@ -5,7 +5,7 @@ import hashlib
 import operator
 import sqlite3
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,8 +33,9 @@ CREATE INDEX IF NOT EXISTS by_stream ON history (stream, last_offset);
 CREATE TABLE IF NOT EXISTS keys (key TEXT PRIMARY KEY, first_offset INTEGER) WITHOUT ROWID;
 """
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder[Subject](functools.reduce(operator.or_, SUBJECT_TYPES)).decode
+_ROWS_PER_STATEMENT = 1000
+pack_state = msgspec.msgpack.Encoder().encode
+unpack_state = msgspec.msgpack.Decoder[Subject](functools.reduce(operator.or_, SUBJECT_TYPES)).decode
 
 
 class Mark(NamedTuple):
@@ -52,6 +53,20 @@ class Applied(NamedTuple):
     seq: int
 
 
+class Changes:
+    """Rows for the index. They share nothing with the state, so another thread can write them."""
+
+    def __init__(
+        self, mark: Mark, subjects: Iterable[Subject], offsets: Mapping[str, list[int]], keys: Mapping[str, int]
+    ) -> None:
+        self.mark = mark
+        self.subjects = [
+            (s.first_seq, s.stream, s.kind, s.id, s.project, s.finished, s.last_seq, pack_state(s)) for s in subjects
+        ]
+        self.history = [(stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items()]
+        self.keys = msgspec.json.encode(keys).decode()
+
+
 @functools.cache
 def _code_fingerprint() -> str:
     """State that other code folded is not trusted, so no release has to migrate a snapshot."""
@@ -61,7 +76,7 @@ def _code_fingerprint() -> str:
 
 class Index:
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path)
+        self._db = sqlite3.connect(path, check_same_thread=False, cached_statements=16)
         try:
             self._db.executescript(_SCHEMA)
         except sqlite3.Error:
@@ -78,34 +93,35 @@ class Index:
         row = self._db.execute("SELECT * FROM mark").fetchone() or (_code_fingerprint(),)
         return Mark(*row[1:]) if row[0] == _code_fingerprint() else None
 
-    def save(
-        self, mark: Mark, subjects: Iterable[Subject], offsets: Mapping[str, list[int]], keys: Mapping[str, int]
-    ) -> None:
+    def save(self, changes: Changes) -> None:
+        """In few statements, since SQLite lets other threads run only while it is inside one."""
         with self._db as db:
             db.execute("DELETE FROM mark")
-            db.execute("INSERT INTO mark VALUES (?, ?, ?, ?)", (_code_fingerprint(), *mark))
-            states = (
-                (s.first_seq, s.stream, s.kind, s.id, s.project, s.finished, s.last_seq, _encode(s)) for s in subjects
-            )
-            db.executemany("REPLACE INTO subjects VALUES (?, ?, ?, ?, ?, ?, ?, ?)", states)
-            chunks = ((stream, chunk[-1], array("Q", chunk).tobytes()) for stream, chunk in offsets.items())
-            db.executemany("INSERT INTO history VALUES (?, ?, ?)", chunks)
-            db.execute("REPLACE INTO keys SELECT key, value FROM json_each(?)", (msgspec.json.encode(keys).decode(),))
+            db.execute("INSERT INTO mark VALUES (?, ?, ?, ?)", (_code_fingerprint(), *changes.mark))
+            self._write("subjects", changes.subjects)
+            self._write("history", changes.history)
+            db.execute("REPLACE INTO keys SELECT key, value FROM json_each(?)", (changes.keys,))
+
+    def _write(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            some = rows[start : start + _ROWS_PER_STATEMENT]
+            places = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
+            self._db.execute(f"REPLACE INTO {table} VALUES {places}", [value for row in some for value in row])
 
     def unfinished(self) -> list[Subject]:
-        return [_decode(state) for (state,) in self._db.execute("SELECT state FROM subjects WHERE NOT finished")]
+        return [unpack_state(state) for (state,) in self._db.execute("SELECT state FROM subjects WHERE NOT finished")]
 
     def subject(self, stream: str) -> Subject:
         row = self._db.execute("SELECT state FROM subjects WHERE stream = ?", (stream,)).fetchone()
         if row is None:
             raise KeyError(stream)
-        return _decode(row[0])
+        return unpack_state(row[0])
 
     def newest(self, project: str | None, limit: int, kind: str | None) -> list[Subject]:
         filters = {name: value for name, value in (("project", project), ("kind", kind)) if value}
         where = "".join(f" AND {name} = :{name}" for name in filters)
         query = f"SELECT state FROM subjects WHERE 1{where} ORDER BY first_seq DESC LIMIT :limit"
-        return [_decode(state) for (state,) in self._db.execute(query, {**filters, "limit": limit})]
+        return [unpack_state(state) for (state,) in self._db.execute(query, {**filters, "limit": limit})]
 
     def last_changed(self, project: str | None, limit: int) -> dict[str, int]:
         query = "SELECT stream, last_seq FROM subjects WHERE project = coalesce(?, project)"

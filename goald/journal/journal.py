@@ -5,11 +5,13 @@ Staging changes the state in memory, so the caller must let nothing read it betw
 
 import bisect
 import contextlib
+import gc
 import itertools
 import operator
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
@@ -17,12 +19,22 @@ import msgspec
 
 from goald.domain.base import Event, Subject, World
 from goald.journal import lines
-from goald.journal.index import Applied, Index, Mark
-from goald.journal.log import SEGMENT_BYTES_MAX, Log
+from goald.journal.index import Applied, Changes, Index, Mark
+from goald.journal.log import SEGMENT_BYTES_MAX, Block, Log
 
 EVENTS_PER_SNAPSHOT = 2_000
 EVENTS_PER_SNAPSHOT_IN_REPLAY = 50_000
 _age = operator.attrgetter("first_seq")
+
+
+@contextlib.contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Replay makes millions of objects and no cycles, and the collector would take a fifth of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class Journal:
@@ -33,10 +45,11 @@ class Journal:
         self.set_aside: Path | None = None  # Where a torn tail went.
         self._load()
 
-    def _load(self) -> None:
+    def _load(self, saves_on_the_way: bool = True) -> None:
         self.log = Log(self._home / "log", self._segment_bytes_max)
         self.log.end_last_line()
-        self.world = World(lambda stream: self._index.subject(stream))
+        self.world = World(self._recall)
+        self._saving: Future[None] | None = None
         # Where the events are that the index does not have yet: by stream, and by their commands' keys.
         self._offsets: defaultdict[str, list[int]] = defaultdict(list)
         self._keys: dict[str, int] = {}
@@ -45,14 +58,14 @@ class Journal:
         self._staged_bytes = 0
         mark = self._open_index()
         self.seq = self._snapshot_seq = mark.seq
-        evolve = self.world.evolve
-        for block in self.log.blocks(mark.offset, mark.seq):
-            if self.seq - self._snapshot_seq >= EVENTS_PER_SNAPSHOT_IN_REPLAY:
-                self._snapshot(block[0][0])
-            for _, event in block:
-                evolve(event)
-            self._remember(block)
-            self.seq += len(block)
+        try:
+            self._replay(mark, saves_on_the_way)
+        except sqlite3.OperationalError:
+            if not saves_on_the_way:
+                raise
+            self.abandon()  # A full disk, say. What has left memory never reached the index.
+            self._load(saves_on_the_way=False)
+            return
         if self.log.torn_at is not None:
             self.set_aside = self.log.set_aside(self.log.torn_at, self._home / "set-aside")
         self.world.subjects.update({stream: self.world[stream] for stream in self._parts_of_unfinished()})
@@ -72,9 +85,31 @@ class Journal:
         self._index = Index(path)
         return Mark()
 
-    def _remember(self, placed: Iterable[tuple[int, Event]]) -> None:
+    def _replay(self, mark: Mark, saves_on_the_way: bool) -> None:
+        """A second thread writes the index meanwhile, which keeps memory flat at little cost in time."""
+        with _without_cycle_collection(), ThreadPoolExecutor(1) as writer:
+            for block in self.log.blocks(mark.offset, mark.seq):
+                if saves_on_the_way and self.seq - self._snapshot_seq >= EVENTS_PER_SNAPSHOT_IN_REPLAY:
+                    changes = self._changes(block.offsets[0])
+                    self._await_saving()
+                    self._saving = writer.submit(self._index.save, changes)
+                    self._forget_saved()
+                self.world.evolve_all(block.events)
+                self._remember(block)
+                self.seq += len(block.events)
+            self._await_saving()
+
+    def _await_saving(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _recall(self, stream: str) -> Subject:
+        self._await_saving()
+        return self._index.subject(stream)
+
+    def _remember(self, block: Block) -> None:
         offsets, keys = self._offsets, self._keys
-        for offset, event in placed:
+        for offset, event in zip(*block, strict=True):
             offsets[event.stream].append(offset)
             if event.key:
                 keys[event.key] = offset
@@ -101,7 +136,7 @@ class Journal:
             event.more = number < len(self._command)
             line = lines.seal(body, event.more)
             self._staged[self.log.end + self._staged_bytes] = (line, event)
-            self._remember([(self.log.end + self._staged_bytes, event)])
+            self._remember(Block([self.log.end + self._staged_bytes], [event]))
             self._staged_bytes += len(line)
         self._command = []
 
@@ -130,18 +165,18 @@ class Journal:
             self.snapshot()
 
     def snapshot(self) -> None:
-        self._snapshot(self.log.end)
-
-    def _snapshot(self, offset: int) -> None:
         self._snapshot_seq = self.seq
-        if not self._offsets:
-            return
-        changed = [self.world.subjects[stream] for stream in self._offsets]
-        try:
-            self._index.save(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
-        except sqlite3.OperationalError:
-            return  # A full disk, say. Memory keeps it all until the next try.
-        self._offsets, self._keys = defaultdict(list), {}
+        with contextlib.suppress(sqlite3.OperationalError):  # A full disk, say. Memory keeps it all until the next try.
+            if self._offsets:
+                self._index.save(self._changes(self.log.end))
+                self._forget_saved()
+
+    def _changes(self, offset: int) -> Changes:
+        changed = (self.world.subjects[stream] for stream in self._offsets)
+        return Changes(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
+
+    def _forget_saved(self) -> None:
+        self._snapshot_seq, self._offsets, self._keys = self.seq, defaultdict(list), {}
         for stream in self.world.subjects.keys() - self._parts_of_unfinished():
             del self.world.subjects[stream]
 

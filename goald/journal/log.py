@@ -14,7 +14,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from zlib import crc32
 
 from goald.domain.base import Event
@@ -35,6 +35,13 @@ class Damaged(GoaldError):
         self.segment, self.offset = segment, offset
 
 
+class Block(NamedTuple):
+    """Whole commands in a row."""
+
+    offsets: list[int]
+    events: list[Event]
+
+
 class Log:
     def __init__(self, folder: Path, segment_bytes_max: int = SEGMENT_BYTES_MAX) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,31 +54,28 @@ class Log:
         self._descriptor: int | None = None
         self._summed = (0, 0)  # An offset, and the checksum of its segment up to it.
 
-    def blocks(self, offset: int = 0, seq: int = 0) -> Iterator[list[tuple[int, Event]]]:
-        """The events after this point with their offsets, many whole commands at a time. It changes nothing on disk."""
-        unended: list[tuple[int, Event]] = []
+    def blocks(self, offset: int = 0, seq: int = 0) -> Iterator[Block]:
+        """The events after this point. It changes nothing on disk."""
+        unended = Block([], [])
         for index in range(max(self._segment_index(offset), 0), len(self.segments)):
             segment, start, is_last = self.segments[index], self._starts[index], index == len(self.segments) - 1
-            with segment.open("rb") as file:
+            with segment.open("rb", buffering=_BLOCK_BYTES) as file:
                 file.seek(offset - start)
                 while batch := file.readlines(_BLOCK_BYTES):
                     events, fault = lines.read_in_order(batch, seq + 1)
                     *offsets, offset = itertools.accumulate(map(len, batch[: len(events)]), initial=offset)
                     seq += len(events)
-                    block, unended = [*unended, *zip(offsets, events, strict=True)], []
-                    while block and block[-1][1].more:
-                        unended.append(block.pop())
-                    unended.reverse()
-                    if block:
-                        yield block
+                    whole, unended = _split(unended.offsets + offsets, unended.events + events)
+                    if whole.events:
+                        yield whole
                     if fault and not (is_last and _is_torn(batch[len(events) :], file)):
                         raise Damaged(segment, offset - start, fault)
                     if fault:
-                        self.torn_at = unended[0][0] if unended else offset
+                        self.torn_at = min(unended.offsets, default=offset)
                         return
-            if unended and not is_last:
-                raise Damaged(segment, unended[0][0] - start, "the file ends in the middle of a command")
-        self.torn_at = unended[0][0] if unended else None
+            if unended.events and not is_last:
+                raise Damaged(segment, unended.offsets[0] - start, "the file ends in the middle of a command")
+        self.torn_at = min(unended.offsets, default=None)
 
     def end_last_line(self) -> None:
         """An editor or a copy may drop the final newline. The event before it is whole, and may be acknowledged."""
@@ -158,8 +162,11 @@ class Log:
         try:
             return lines.read(line)
         except lines.BadLine as error:
-            index = self._segment_index(offset)
-            raise Damaged(self.segments[index], offset - self._starts[index], str(error)) from None
+            raise self.damaged_at(offset, str(error)) from None
+
+    def damaged_at(self, offset: int, cause: str) -> Damaged:
+        index = self._segment_index(offset)
+        return Damaged(self.segments[index], offset - self._starts[index], cause)
 
     def signature(self, offset: int) -> str:
         """Changes if anything before this offset is touched. It reads at most one segment, and each byte once."""
@@ -184,6 +191,14 @@ class Log:
 
     def _segment_index(self, offset: int) -> int:
         return bisect.bisect_right(self._starts, offset) - 1
+
+
+def _split(offsets: list[int], events: list[Event]) -> tuple[Block, Block]:
+    """The whole commands, and the beginning of one more."""
+    end = len(events)
+    while end and events[end - 1].more:
+        end -= 1
+    return Block(offsets[:end], events[:end]), Block(offsets[end:], events[end:])
 
 
 def _is_torn(from_the_fault: list[bytes], rest: BinaryIO) -> bool:

@@ -23,7 +23,8 @@ from goald.domain.schedules import Schedule
 from goald.errors import Refused
 from goald.files import replace_file, sync_folder
 from goald.journal import lines
-from goald.journal.log import Damaged, Log
+from goald.journal.index import pack_state, unpack_state
+from goald.journal.log import Log
 
 _TYPE = re.compile(rb'\{"type":"([\w.-]+)"')
 _HEAD = re.compile(rb'"seq":(\d{1,18}),"at":"([^"]+)","actor":"[^"]*","stream":"([\w.-]+)"')
@@ -40,29 +41,24 @@ def _unknown(stream: str) -> NoReturn:
 
 class Verified(NamedTuple):
     events: int
-    world: World
+    world: World  # Only unfinished subjects are in its memory.
     torn_bytes: int  # Of a last write that a crash cut short, or that is under way.
 
 
 def verify(folder: Path) -> Verified:
     """Checks and folds every line, trusting no index. It changes nothing, and raises `Damaged`."""
-    log, world, seq = Log(folder), World(_unknown), 0
+    finished: dict[str, bytes] = {}  # Packed, they take far less memory.
+    log, world, seq = Log(folder), World(lambda stream: unpack_state(finished[stream])), 0
     for block in log.blocks():
-        for offset, event in block:
+        for offset, event in zip(*block, strict=True):
             try:
                 world.evolve(event)
             except Exception:
-                raise _damaged_at(log, offset, "the event does not follow from those before it") from None
-        seq += len(block)
+                raise log.damaged_at(offset, "the event does not follow from those before it") from None
+        for stream in {event.stream for event in block.events if world.subjects[event.stream].finished}:
+            finished[stream] = pack_state(world.subjects.pop(stream))
+        seq += len(block.events)
     return Verified(seq, world, 0 if log.torn_at is None else max(log.end - log.torn_at, 0))
-
-
-def _damaged_at(log: Log, offset: int, cause: str) -> Damaged:
-    for segment in log.segments[:-1]:
-        if offset < segment.stat().st_size:
-            return Damaged(segment, offset, cause)
-        offset -= segment.stat().st_size
-    return Damaged(log.segments[-1], offset, cause)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sqlite3
 import subprocess
 from zlib import crc32
 
@@ -14,6 +15,8 @@ from goald.daemon.commits import NotDurable
 from goald.domain.goals.events import NoteAdded
 from goald.journal import journal as journal_module
 from goald.journal import lines
+from goald.journal import log as log_module
+from goald.journal.index import Index
 from goald.journal.journal import Journal
 from goald.journal.log import Damaged, Log
 from tests.support.scenes import START, Scene
@@ -145,6 +148,30 @@ def test_the_index_is_disposable_and_finished_goals_leave_memory(scene, monkeypa
     scene.restart()
     assert (scene.goal(), scene.goal("other")) == (before, proved)
     assert scene.together(notes("twice", key="k")) == [first]
+
+
+@pytest.mark.parametrize("saves_that_work", [0, 2, 99])
+def test_a_replay_saves_on_its_way_and_loses_nothing_if_it_cannot(scene, monkeypatch, saves_that_work):
+    monkeypatch.setattr(journal_module, "EVENTS_PER_SNAPSHOT_IN_REPLAY", 3)
+    monkeypatch.setattr(log_module, "_BLOCK_BYTES", 300)
+    scene.start("other")
+    scene.end_round("other", tree="green")
+    applied = scene.together(*(notes(str(number), key=str(number)) for number in range(9)))
+    scene.do("other", lambda _: [NoteAdded("edit", "long after its end")])
+    before = scene.goal(), scene.goal("other"), texts(scene.journal)
+    saves, save = [], Index.save
+
+    def save_until_full(index, changes):
+        saves.append(changes)
+        if len(saves) > saves_that_work:
+            raise sqlite3.OperationalError("database or disk is full")
+        save(index, changes)
+
+    monkeypatch.setattr(Index, "save", save_until_full)
+    scene.restart()
+    assert len(saves) > min(saves_that_work, 3)
+    assert (scene.goal(), scene.goal("other"), texts(scene.journal)) == before
+    assert [scene.journal.applied(str(number)) for number in range(9)] == applied
 
 
 @settings(derandomize=True, max_examples=150, database=None, deadline=None)

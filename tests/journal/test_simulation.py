@@ -161,7 +161,7 @@ class Simulation:
 
     def check(self):
         journal, home = self.scene.journal, self.scene.home
-        history = [event for block in Log(home / "log").blocks() for _, event in block]
+        history = [event for block in Log(home / "log").blocks() for event in block.events]
         keyed = [(event.key, (event.stream, event.seq)) for event in history if event.key]
         assert len(keyed) == len(dict(keyed)), "a command was applied twice"
         assert self.acknowledged.items() <= dict(keyed).items(), "an acknowledged event was lost"
