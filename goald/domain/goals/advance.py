@@ -14,8 +14,8 @@ from goald.domain.goals.judge import NeedsOwner, NeedsReview, Proved, SendBack, 
 from goald.domain.goals.limits import is_exhausted, limit_stop, most_spent, provider_stop
 from goald.domain.goals.signalling import signals_of
 from goald.domain.goals.state import BUDGET_WARNING_RATIO, RESIDENT_GRACE, Goal, decision_id
-from goald.domain.goals.terms import AgentChoice
 from goald.domain.lifecycle import ACTIVE, FINAL, STOPPED, Status, require_transition
+from goald.domain.providers import MET_ELSEWHERE, limited_until
 from goald.domain.signals import refresh
 from goald.text import one_line
 
@@ -206,15 +206,9 @@ def _next_round(goal: Goal, world: World, now: datetime) -> list[Event]:
     return [events.AttemptStarted(number, "worker", agent, goal.rounds + 1, step_id), *move(goal, "running")]
 
 
-def limited_until(world: World, agent: AgentChoice, now: datetime) -> datetime | None:
-    """A limit that one goal has met holds every goal on that provider."""
-    times = (goal.limited_until.get(agent.provider) for goal in world.unfinished(Goal))
-    return max((time for time in times if time and time > now), default=None)
-
-
 def _wait_for_provider(goal: Goal, until: datetime) -> list[Event]:
     failure = goal.last_attempt.failure if goal.last_attempt else None
-    detail = one_line(failure.message, 300) if failure else "Another goal has met this provider's limit."
+    detail = one_line(failure.message, 300) if failure else MET_ELSEWHERE
     return move(goal, "waiting", "provider", detail, until)
 
 

@@ -57,10 +57,10 @@ def _advance_work(wave: Wave, world: World, now: datetime) -> list[Event]:
     elif wave.first is None:
         due = _begin(wave, "first")
     elif stage:
-        due = _judge(wave) or _merge(wave) or _run_stage(wave, stage, now)
+        due = _judge(wave) or _merge(wave) or _run_stage(wave, stage, world, now)
     else:
-        due = _finish(wave, now)
-    return due or show_status(wave, stage, now)
+        due = _finish(wave, world, now)
+    return due or show_status(wave, stage, world, now)
 
 
 def _await_lane(wave: Wave, world: World) -> list[Event]:
@@ -125,7 +125,7 @@ def _merge(wave: Wave) -> list[Event]:
     return [events.StepStarted("merge", part.agent)]
 
 
-def _run_stage(wave: Wave, stage: Stage, now: datetime) -> list[Event]:
+def _run_stage(wave: Wave, stage: Stage, world: World, now: datetime) -> list[Event]:
     follows_implementation = STAGES.index(stage) > STAGES.index("implementation") and "implementation" in wave.parts
     if follows_implementation and wave.contract.criteria:
         if wave.interim is None:
@@ -141,14 +141,14 @@ def _run_stage(wave: Wave, stage: Stage, now: datetime) -> list[Event]:
     for part in ready:
         if len(started) < room:
             number = wave.attempts_started + 1 + sum(isinstance(event, events.AttemptStarted) for event in started)
-            started += _set_to_work(wave, part, number, now)
+            started += _set_to_work(wave, part, number, world, now)
     return started
 
 
-def _set_to_work(wave: Wave, part: Part, number: int, now: datetime) -> list[Event]:
+def _set_to_work(wave: Wave, part: Part, number: int, world: World, now: datetime) -> list[Event]:
     attempt = wave.seats[part.agent].attempt
     if attempt is None:
-        return _start(wave, part.agent, part.stage, number, now)
+        return _start(wave, part.agent, part.stage, number, world, now)
     if attempt.number in wave.stop_requests:
         return []
     # A resident agent's workspace stays as it is, so one that needs the others' newer work must start afresh.
@@ -158,8 +158,8 @@ def _set_to_work(wave: Wave, part: Part, number: int, now: datetime) -> list[Eve
     return [events.Woken(part.agent)]
 
 
-def _start(wave: Wave, agent: str, stage: Stage, number: int, now: datetime) -> list[Event]:
-    executor = executor_for(wave, agent, now)
+def _start(wave: Wave, agent: str, stage: Stage, number: int, world: World, now: datetime) -> list[Event]:
+    executor = executor_for(wave, agent, world, now)
     if isinstance(executor, datetime) or gave_up(wave, agent) or wave.head is None:
         return []
     rounds = wave.seats[agent].rounds if agent in wave.seats else 0
@@ -176,7 +176,7 @@ def stage_to_mend(wave: Wave, agent: str) -> Stage:
     return "implementation" if wave.agent(agent).implements else wave.agent(agent).role
 
 
-def _finish(wave: Wave, now: datetime) -> list[Event]:
+def _finish(wave: Wave, world: World, now: datetime) -> list[Event]:
     """Every stage has passed. The wave closes only in the very commit that records a look at its files."""
     if wave.step or any(attempt.agent == events.REVIEWER for attempt in wave.attempts.values()):
         return []
@@ -189,7 +189,8 @@ def _finish(wave: Wave, now: datetime) -> list[Event]:
             return due
     first = next(obstacles(wave), None)
     if first and first.pending and not is_reviewed(wave):
-        return [] if overspent(wave, now) else _start(wave, events.REVIEWER, "cont-qa", wave.attempts_started + 1, now)
+        number = wave.attempts_started + 1
+        return [] if overspent(wave, now) else _start(wave, events.REVIEWER, "cont-qa", number, world, now)
     if wave.audit is None or (first is None and wave.audit.at != now):
         return _begin(wave, "audit")
     return [] if first else move(wave, "verifying") or move(wave, "done")

@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from goald.domain.attempts import Usage
+from goald.domain.base import World
 from goald.domain.goals.limits import FAILURES_MAX, OTHER_FAILURES_MAX, ROUNDS_BACKSTOP, Spent, spending
 from goald.domain.goals.terms import AgentChoice
+from goald.domain.providers import limited_until
 from goald.domain.waves.events import REVIEWER
 from goald.domain.waves.state import Tries, Wave
 from goald.text import count, one_line
@@ -42,9 +44,9 @@ def gave_up(wave: Wave, agent: str) -> str:
     return f"{agent or 'The reviewer'} failed {times}, and no round was charged: {one_line(cause, 600)}"
 
 
-def executor_for(wave: Wave, agent: str, now: datetime) -> AgentChoice | datetime:
+def executor_for(wave: Wave, agent: str, world: World, now: datetime) -> AgentChoice | datetime:
     """The first that is at no limit, or else when the first of them is free."""
     reviewer = wave.terms.options.reviewer
     choices = (reviewer,) if agent == REVIEWER and reviewer else wave.terms.executors[agent]
-    free = next((choice for choice in choices if wave.limited_until.get(choice.provider, now) <= now), None)
-    return free or min(wave.limited_until[choice.provider] for choice in choices)
+    limits = [limited_until(world, choice, now) for choice in choices]
+    return choices[limits.index(None)] if None in limits else min(filter(None, limits))

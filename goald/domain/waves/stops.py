@@ -3,8 +3,9 @@
 from datetime import datetime
 from itertools import islice
 
-from goald.domain.base import Event
+from goald.domain.base import Event, World
 from goald.domain.lifecycle import STOPPED, WORKING, Status, require_transition
+from goald.domain.providers import MET_ELSEWHERE
 from goald.domain.waves import events
 from goald.domain.waves.closure import describe, is_reviewed, obstacles
 from goald.domain.waves.limits import executor_for, gave_up, overspent, spent_limit, tries_of
@@ -54,7 +55,7 @@ def _is_ready(wave: Wave, part: Part) -> bool:
     return not any(in_reach) or any(not wave.tasks[name].served for name in seat.tasks)
 
 
-def show_status(wave: Wave, stage: Stage | None, now: datetime) -> list[Event]:
+def show_status(wave: Wave, stage: Stage | None, world: World, now: datetime) -> list[Event]:
     busy = ("working",) if wave.trouble else ("working", "inspecting")
     if (stage and any(part.state in busy for part in wave.all_parts())) or wave.stop_requests:
         return move(wave, "running")
@@ -68,7 +69,7 @@ def show_status(wave: Wave, stage: Stage | None, now: datetime) -> list[Event]:
     if held_up and (spent := spent_limit(wave, now) if stage else overspent(wave, now)):
         return move(wave, "needs-decision", "budget", f"The budget is spent: {spent}.")
     if limited := [agent for agent in held_up if not gave_up(wave, agent)]:
-        return _wait_for_provider(wave, limited, now)
+        return _wait_for_provider(wave, limited, world, now)
     if held_up:
         return move(wave, "needs-decision", "provider", gave_up(wave, held_up[0]))
     if any(task.due_at for task in wave.tasks.values()):
@@ -76,11 +77,11 @@ def show_status(wave: Wave, stage: Stage | None, now: datetime) -> list[Event]:
     return _stop(wave)
 
 
-def _wait_for_provider(wave: Wave, agents: list[str], now: datetime) -> list[Event]:
-    until = min(time for agent in agents if isinstance(time := executor_for(wave, agent, now), datetime))
-    failures = (last.failure for agent in agents if (last := tries_of(wave, agent).last) and last.failure)
-    failure = next(failures, None)
-    return move(wave, "waiting", "provider", one_line(failure.message, 300) if failure else "", until)
+def _wait_for_provider(wave: Wave, agents: list[str], world: World, now: datetime) -> list[Event]:
+    until = min(time for agent in agents if isinstance(time := executor_for(wave, agent, world, now), datetime))
+    spoiled = (tries.last for agent in agents if (tries := tries_of(wave, agent)).failures)
+    failure = next((last.failure for last in spoiled if last and last.failure), None)
+    return move(wave, "waiting", "provider", one_line(failure.message, 300) if failure else MET_ELSEWHERE, until)
 
 
 def _stop(wave: Wave) -> list[Event]:
