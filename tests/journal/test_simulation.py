@@ -1,10 +1,11 @@
-"""A seeded simulation of the real domain, commit loop and journal, on a fake clock and a disk that fails.
+"""A seeded simulation of the real domain, commit loop, journal and signal files, with goals, batches and a wave.
 
-GOALD_SEEDS=10000 runs more seeds. A failure names its seed, which replays it.
+The clock jumps, the disk fails, the daemon crashes and file events get lost. GOALD_SEEDS=10000 runs more seeds.
+A failure names its seed, which replays it.
 """
 
 import contextlib
-import errno
+import json
 import os
 import random
 import shutil
@@ -12,155 +13,116 @@ from datetime import timedelta
 
 import pytest
 
-from goald.daemon.commits import NotDurable
-from goald.domain import signals
-from goald.domain.attempts import Failure, Handoff, Usage
-from goald.domain.contract import Budget
-from goald.domain.goals import agent, decisions, events, outcomes, owner
-from goald.domain.goals.signalling import signal_of
-from goald.domain.goals.terms import AgentChoice
-from goald.domain.lifecycle import ACTIVE, TRANSITIONS
-from goald.domain.mailboxes import Ack, SignalState
+from goald.daemon.commits import CommitLoop, NotDurable
+from goald.daemon.host import Host
+from goald.daemon.layout import ACK_FILE, SIGNAL_FILE, Layout
+from goald.daemon.signal_files import RESCAN_S, SignalFiles
 from goald.errors import GoaldError
 from goald.journal import journal as journal_module
 from goald.journal.journal import Journal
 from goald.journal.log import Log
-from tests.support.scenes import Scene, created, verdict_on
+from tests.journal import invariants, players
+from tests.journal.faults import Crash, Disk, FileEvents, Loop
+from tests.support.scenes import START
 
 STEPS = 120
 SEEDS = int(os.environ.get("GOALD_SEEDS", "200"))
 SEEDS_PER_TEST = 10
 
 
-class Crash(SystemExit):
-    pass
-
-
-class Disk:
-    """Stands between the log and the kernel. What was not synced may be lost, in whole or in part, at a crash."""
-
-    def __init__(self, dice, monkeypatch):
-        self.dice, self.faulty, self._write = dice, False, os.write
-        self._unsynced_from = None
-        monkeypatch.setattr(os, "write", self.write)
-        monkeypatch.setattr(os, "fdatasync", self.sync)
-        monkeypatch.setattr(os, "fsync", lambda _: None)
-
-    def _fault(self):
-        return self.dice.choices([None, "crash", errno.ENOSPC, errno.EIO], [94, 3, 2, 1])[0] if self.faulty else None
-
-    def write(self, descriptor, data):
-        if self._unsynced_from is None:
-            self._unsynced_from = os.fstat(descriptor).st_size
-        fault, short = self._fault(), self.dice.random() < 0.1
-        written = self._write(descriptor, data[: self.dice.randint(1, len(data))] if fault or short else data)
-        self._suffer(fault, descriptor)
-        return written
-
-    def sync(self, descriptor):
-        self._suffer(self._fault(), descriptor)
-        self._unsynced_from = None
-        self._suffer("crash" if self._fault() == "crash" else None, descriptor)  # Durable, but never acknowledged.
-
-    def _suffer(self, fault, descriptor):
-        if fault:
-            self.faulty = False
-        if fault == "crash":
-            size = os.fstat(descriptor).st_size
-            os.ftruncate(descriptor, self.dice.randint(min(self._unsynced_from or size, size), size))
-            self._unsynced_from = None
-            raise Crash
-        if fault:
-            raise OSError(fault, os.strerror(fault))
-
-
 class Simulation:
     def __init__(self, seed, home, monkeypatch):
-        self.dice = random.Random(seed)
-        self.disk = Disk(self.dice, monkeypatch)
+        self.dice, self.layout, self.now = random.Random(seed), Layout(home), START
+        self.disk, self.file_events = Disk(self.dice, monkeypatch), FileEvents(self.dice, monkeypatch)
         monkeypatch.setattr(journal_module, "EVENTS_PER_SNAPSHOT", self.dice.choice([7, 40, 2000]))
-        self.scene = Scene(home, segment_bytes_max=self.dice.choice([3000, 1 << 20]))
-        self.names, self.retries = [], []
+        monkeypatch.setattr(journal_module, "EVENTS_PER_SNAPSHOT_IN_REPLAY", self.dice.choice([30, 2000]))
+        self.segment_bytes_max = self.dice.choice([3000, 1 << 20])
+        self.goals, self.wave = players.Goals(self.dice), players.Wave(seed)
+        self.wave_share = self.dice.choice([0, 0.3, 0.8])
+        self.retries = []
         self.acknowledged = {}  # By key.
-        self.launched = set()
+        self.seen, self.acked = {}, {}  # The versions that agents have read and confirmed, by stream and agent.
+        self.start()
+
+    def start(self):
+        self.loop, self.journal = Loop(), Journal(self.layout.home, self.segment_bytes_max)
+        self.commits = CommitLoop(self.journal, lambda: self.now)
+        self.signal_files = SignalFiles(Host(self.layout, self.commits))
+        self.loop.call_soon(self.signal_files.start)
+
+    def kill(self):
+        self.loop.kill()
+        self.journal.abandon()
+        self.file_events.lose_all()
+
+    def restart(self):
+        self.kill()
+        for path in self.layout.home.glob("index.*") if self.dice.random() < 0.3 else ():
+            path.unlink()
+        self.start()
 
     def step(self, number):
-        commands = self.retries + [(self.command(), f"{number}.{n}") for n in range(self.dice.randint(1, 3))]
-        self.disk.faulty = True
-        try:
-            results = self.scene.together(*commands)
-        except Crash:
-            results = [NotDurable(OSError())] * len(commands)
-            self.restart()
-        self.disk.faulty, self.retries = False, []
-        for command, result in zip(commands, results, strict=True):
+        commands = self.retries + [(self.move(), f"{number}.{n}") for n in range(self.dice.randint(1, 3))]
+        self.disk.faulty, self.retries = True, []
+        results = self.together(commands + self.timers())
+        self.disk.faulty = False
+        for command, result in zip(commands, results, strict=False):
             if isinstance(result, NotDurable):
                 self.retries.append(command)
-            elif isinstance(result, Exception) and not isinstance(result, GoaldError):
-                raise result
             elif result and not isinstance(result, Exception):
                 assert self.acknowledged.setdefault(command[1], result) == result
+        self.play_a_resident()
         if self.dice.random() < 0.03:
             self.restart()
         jump_s = self.dice.choices([1, 60, 4000, -4000], [70, 20, 8, 2])[0]
-        self.scene.now += timedelta(seconds=jump_s)
+        self.now += timedelta(seconds=jump_s)
+        self.loop.elapsed_s += min(abs(jump_s), 60)
 
-    def restart(self):
-        self.scene.journal.abandon()
-        for path in self.scene.home.glob("index.*") if self.dice.random() < 0.3 else ():
-            path.unlink()
-        self.scene.restart()
+    def move(self):
+        return self.wave.move if self.dice.random() < self.wave_share else self.goals.move(self.journal.world)
 
-    def command(self):
-        dice, scene = self.dice, self.scene
-        live = [name for name in self.names if name in scene.journal.world.subjects]
-        if (len(live) < 3 and dice.random() < 0.3) or not live:
-            self.names.append(name := f"g{len(self.names)}")
-            scene.trees[name] = "start"
-            budget = Budget(rounds=dice.choice([None, 2, 6]), wall_s=dice.choice([None, 3000]))
-            options = {"agent": dice.choice([AgentChoice("claude"), None]), "resident": dice.random() < 0.2}
-            return lambda t: t.record(name, owner.create(t.world, created(name, budget, **options), ()))
-        name, act = dice.choice(live), dice.choice([self.finish_work] * 3 + [self.intervene])
-        return lambda t: t.record(name, act(t.world[name], t.world, t.now))
+    def timers(self):
+        subjects = self.journal.world.subjects
+        due = sorted(name for name, subject in subjects.items() if subject.wake_at and subject.wake_at <= self.now)
+        return [(lambda transaction, name=name: transaction.record(name, []), "") for name in due]
 
-    def finish_work(self, goal, world, now):
-        dice, trees = self.dice, self.scene.trees
-        if goal.verification:
-            number = goal.verification.number - (dice.random() < 0.1)  # Sometimes a late result of an earlier one.
-            return outcomes.verified(
-                goal, number, goal.locked.lock, verdict_on(trees[goal.id], goal.verification.scope)
-            )
-        if attempt := goal.attempt or goal.resident:
-            trees[goal.id] = dice.choices([trees[goal.id], f"red{dice.random()}", "green"], [4, 4, 1])[0]
-            failure = dice.choices([None, Failure("outage", "x"), Failure("login", "x")], [16, 3, 1])[0]
-            handoff = dice.choice([None, Handoff("active"), Handoff("complete"), Handoff("blocked", blocker="x")])
-            ending = "stopped" if attempt.number in goal.stop_requests else dice.choice(["exited"] * 9 + ["lost"])
-            return [events.AttemptEnded(attempt.number, ending, 0, 1, Usage(10), failure, handoff)]
-        return [events.WorkPublished(goal.unpublished)] if goal.unpublished else []
-
-    def intervene(self, goal, world, now):
-        dice, mailbox = self.dice, goal.mailboxes.get("agent")
-        if goal.options.agent is None:
-            self.scene.trees[goal.id] = dice.choice(["red", "red2", "green"])
-        choices = [
-            lambda: owner.pause(goal),
-            lambda: owner.cancel(goal) if dice.random() < 0.2 else [],
-            lambda: owner.resume(goal, Budget(rounds=2, wall_s=dice.choice([None, 9000])), world, now),
-            lambda: owner.steer(goal, "hint", world, now),
-            lambda: owner.request_verification(goal, world),
-            lambda: agent.claim(goal, "done", ""),
-            lambda: agent.wait(goal, 90, "", now),
-            lambda: agent.flag(goal, "unsafe", "why", None),
-            lambda: decisions.settle(
-                goal, next(iter(goal.decisions), ""), dice.choice(["accept", "reject"]), "", world
-            ),
-            lambda: signals.send(goal, "agent", SignalState("resume-ready", "", ""), signal_of(goal)),
-            lambda: signals.acknowledge(goal, "agent", "agent", Ack(dice.randint(0, 9))) if mailbox else [],
+    def together(self, commands):
+        """Each command's result or refusal, as its client sees it."""
+        replies = []
+        self.loop.call_soon(lambda: replies.extend(self.commits.commit(move, key=key) for move, key in commands))
+        try:
+            self.loop.run_until_idle()
+        except Crash:
+            self.disk.faulty = False
+            self.restart()
+        results = [
+            (reply.exception() or reply.result()) if reply.done() else NotDurable(OSError()) for reply in replies
         ]
-        return dice.choice(choices)()
+        for result in results:
+            if isinstance(result, Exception) and not isinstance(result, GoaldError):
+                raise result
+        return results
+
+    def play_a_resident(self):
+        """An agent reads its signal file, and may confirm it."""
+        subjects = self.journal.world.subjects
+        boxes = sorted((stream, agent) for stream, subject in subjects.items() for agent in subject.mailboxes)
+        if not boxes or not (folder := self.layout.signals(*(box := self.dice.choice(boxes)))).exists():
+            return
+        version = json.loads((folder / SIGNAL_FILE).read_bytes())["version"]
+        assert version >= self.seen.get(box, 0), "a signal file went back"
+        assert version <= subjects[box[0]].mailboxes[box[1]].version, "a signal file showed what is not on record"
+        self.seen[box] = version
+        if self.dice.random() < 0.7 and version > self.acked.get(box, 0):
+            write_later(folder / ACK_FILE, json.dumps({"agentId": box[1], "version": version}))
+            self.acked[box] = version
+            self.file_events.changed(folder / ACK_FILE)
 
     def check(self):
-        journal, home = self.scene.journal, self.scene.home
+        for _ in range(2):
+            self.loop.elapsed_s += RESCAN_S
+            self.together(self.timers())
+        journal, home = self.journal, self.layout.home
         history = [event for block in Log(home / "log").blocks() for event in block.events]
         keyed = [(event.key, (event.stream, event.seq)) for event in history if event.key]
         assert len(keyed) == len(dict(keyed)), "a command was applied twice"
@@ -169,37 +131,24 @@ class Simulation:
         with contextlib.closing(Journal(home / "copy")) as replayed:
             for stream in {event.stream for event in history}:
                 assert replayed.world[stream] == journal.world[stream], "replay differs from the live state"
-                check_history(list(journal.history(stream)))
-                check_not_stuck(journal.world[stream])
+                assert list(journal.history(stream)) == [event for event in history if event.stream == stream]
+                invariants.check(journal.world[stream], history, journal.world)
+                self.check_signal_files(journal.world[stream])
+
+    def check_signal_files(self, subject):
+        for agent, mailbox in subject.mailboxes.items():
+            shown = json.loads((self.layout.signals(subject.stream, agent) / SIGNAL_FILE).read_bytes())
+            assert shown["version"] == mailbox.version, "a signal file is behind the log"
+            if mailbox.expects_ack and mailbox.should_wake and not subject.finished:
+                assert mailbox.ack.version == self.acked.get((subject.stream, agent), 0), "an ack was missed"
 
 
-def check_history(history):
-    status, running, started, versions, checking, proof = "queued", set(), set(), {}, None, None
-    for event in history:
-        match event:
-            case events.AttemptStarted():
-                assert event.number not in started and not running, "an attempt ran twice, or beside another"
-                assert status in ACTIVE, "a round began after a stop"
-                running.add(event.number), started.add(event.number)
-                proof = None
-            case events.AttemptEnded():
-                running.discard(event.number)
-            case events.VerificationStarted():
-                checking, proof = event.number, None
-            case events.Verified() if event.number == checking:
-                proof = event.verdict
-            case events.StatusChanged():
-                assert event.status in TRANSITIONS[status]
-                status = event.status
-                assert status != "done" or (proof.scope == "full" and proof.tree == "green"), "done without fresh proof"
-            case signals.SignalPublished():
-                assert event.version == versions.get(event.agent, 0) + 1, "a version went back or skipped"
-                versions[event.agent] = event.version
-
-
-def check_not_stuck(goal):
-    moving = goal.attempt or goal.resident or goal.verification or goal.unpublished or goal.wake_at
-    assert goal.at_rest or moving or (goal.options.agent is None and goal.status == "running"), "nothing would move it"
+def write_later(path, text):
+    """The simulation outruns the file system's clock, which ticks every few milliseconds."""
+    before = path.stat().st_ctime_ns if path.exists() else None
+    path.write_text(text)
+    while path.stat().st_ctime_ns == before:
+        path.touch()
 
 
 @pytest.mark.parametrize(
@@ -218,5 +167,6 @@ def test_the_invariants_hold_through_any_faults(first_seed, tmp_path):
             except Exception as error:
                 error.add_note(f"seed {seed}")
                 raise
-            simulation.scene.close()
+            finally:
+                simulation.kill()
         shutil.rmtree(home)
