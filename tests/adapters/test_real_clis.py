@@ -83,13 +83,14 @@ def test_a_worker_works_and_cannot_plant_settings(rig):
 
 
 @each()
-def test_a_stopped_run_keeps_its_tokens_and_a_broken_mcp_server_does_no_harm(rig):
+def test_a_stopped_run_keeps_its_usage_and_a_broken_mcp_server_does_no_harm(rig):
     rig.model.worker(Shell("true"), Shell("true"), Shell("touch hanging; sleep 60"))
 
     result = rig.run(mcp_command=("/no/such/server",), stop_when=(rig.workspace / "hanging").exists)
 
     assert (rig.exit.ending, result.failure) == ("stopped", None)
     assert tokens(result.usage) in (tokens_of(2), tokens_of(3))
+    assert bool(result.usage.cost_usd) == rig.adapter.reports_cost
 
 
 def plant_for_the_reviewer(workspace, trace):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support.host import wait_for
 from tests.support.model_server import HttpError, Say, ScriptedModel, Shell, UsageLimit, Write
 from tests.support.model_steps import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.real_agents import AGENTS, agent_env
@@ -12,6 +13,7 @@ from tests.support.real_agents import AGENTS, agent_env
 pytestmark = pytest.mark.real_agent
 
 CHECK = "grep -q fixed value.txt || { echo the value is still $(cat value.txt); exit 1; }"
+CLAUDES_ANSWER_USD = 0.00252  # What the pinned Claude Code makes of one scripted answer.
 FIX = Shell("echo fixed for good > value.txt")
 CLAIM = Shell("""echo '{"status": "complete", "summary": "scripted claim"}' > "$GOALD_HANDOFF" """)
 CONTRACT = """\
@@ -85,6 +87,22 @@ def test_a_usage_limit_is_waited_out_and_costs_no_round(host, model, agent):
     assert (status["status"], status["rounds"]) == ("done", 1)
     assert times[1] >= times[0]
     assert '"usage-limit"' in json.dumps(host.events())
+
+
+def test_a_cost_budget_holds_though_claude_never_reaches_its_end(host, model):
+    set_up(host, "claude", model)
+    answers = (Shell("true"), Shell('touch "$SHARED/hanging"; sleep 60'))
+    model.worker(*answers, *[Shell("true")] * 20)
+    run(host, "claude", "--cost", 3.5 * CLAUDES_ANSWER_USD, "--writable", host.shared, "--detach")
+    wait_for((host.shared / "hanging").exists)
+
+    host.ctl("pause", "g")
+    [stopped] = wait_for(lambda: host.events("g", "attempt.ended"))
+    assert stopped["usage"]["cost_usd"] == pytest.approx(2 * CLAUDES_ANSWER_USD)
+
+    host.ctl("resume", "g", expect=None)
+    status = host.json("wait", "g", expect=20)
+    assert (status["reason"], len(model.received())) == ("budget", 4)
 
 
 @pytest.mark.parametrize("agent", AGENTS)

@@ -118,6 +118,17 @@ def test_only_the_end_of_a_huge_message_is_kept(agent):
     assert len(message) <= FINAL_MESSAGE_CHARS_MAX
 
 
+def test_claudes_cost_is_known_before_its_result(tmp_path):
+    (session := tmp_path / ".claude/projects/a/s1.jsonl").parent.mkdir(parents=True)
+    session.write_text('{"attachment": {"type": "budget_usd", "used": 2}}\n')
+    transcript = fed("claude", {"type": "system", "subtype": "init", "session_id": "s1"}, env={"HOME": str(tmp_path)})
+    assert transcript.usage.cost_usd == 2
+
+    with session.open("a") as file:
+        file.writelines(f'{{"type": "cost-state", "totalCostUSD": {total}}}\n' for total in (3, 1))
+    assert transcript.finish(143, "", NOW).usage.cost_usd == 3
+
+
 def test_claude_counts_a_message_once_and_a_subagent_does_not_speak_for_it():
     transcript = fed("claude", claude_says("mine"), claude_says("theirs", parent_tool_use_id="t1"))
     result = transcript.finish(143, "", NOW)

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from goald.domain.attempts import Usage
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
-from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
+from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, describe_call
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder, within
+from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript
 from goald_adapters.seam import Launch, Request, Transcript
 
 _RETRIES_MAX = 10  # Its own default, which the environment can lift.
@@ -46,7 +49,7 @@ class Claude(AgentCli):
         return Launch(argv=tuple(argv), env=env)
 
     def places(self, request: Request) -> Places:
-        root = ensure_folder(folder_from(request.env, "CLAUDE_CONFIG_DIR", ".claude"))
+        root = ensure_folder(_claude_home(request.env))
         private = private_folders(root, "session-env", "shell-snapshots")
         if not (root / ".credentials.json").exists():
             return private + Places(writable=within(root, [ensure_folder(root / "projects")]), readonly=(root,))
@@ -60,6 +63,10 @@ class Claude(AgentCli):
 
     def transcript(self, env: Mapping[str, str]) -> Transcript:
         return ClaudeTranscript(env)
+
+
+def _claude_home(env: Mapping[str, str]) -> Path:
+    return folder_from(env, "CLAUDE_CONFIG_DIR", ".claude")
 
 
 class _Tokens(Struct, frozen=True):
@@ -108,6 +115,7 @@ class _Denial(Struct):
 class _Event(Struct, rename={"model_usage": "modelUsage"}):
     type: str
     subtype: str = ""
+    session_id: SessionId | None = None
     message: _Message | str = ""
     event: _StreamEvent | None = None
     parent_tool_use_id: str | None = None
@@ -125,7 +133,16 @@ class _Event(Struct, rename={"model_usage": "modelUsage"}):
     permission_denials: list[_Denial] = []
 
 
-class ClaudeTranscript(EventTranscript[_Event]):
+class _BudgetReminder(Struct, frozen=True):
+    used: Dollars = 0
+
+
+class _SessionEntry(Struct):
+    attachment: _BudgetReminder = _BudgetReminder()  # Before each request, if the run has a budget.
+    cost_at_exit: Dollars = field(default=0, name="totalCostUSD")  # Also after SIGTERM, when it prints no result.
+
+
+class ClaudeTranscript(SessionTranscript[_Event]):
     program = Claude.program
     event_type = _Event
 
@@ -137,6 +154,8 @@ class ClaudeTranscript(EventTranscript[_Event]):
 
     def take(self, event: _Event) -> None:
         match event:
+            case _Event(type="system", subtype="init", session_id=str(session_id)):
+                self.session = SessionFile(_claude_home(self.env) / "projects", f"*/{session_id}.jsonl")
             case _Event(type="stream_event", event=_StreamEvent(type="message_start", message=_Message() as message)):
                 self._streaming_id = message.id
                 self._count(message.id, message.usage)
@@ -150,6 +169,14 @@ class ClaudeTranscript(EventTranscript[_Event]):
                 self._resets_at = datetime.fromtimestamp(epoch, UTC) if epoch and status == "rejected" else None
             case _Event(type="result"):
                 self._take_result(event)
+
+    def count_from(self, session: SessionFile) -> None:
+        for entry in session.new_entries(_SessionEntry, b'"budget_usd"', b'"cost-state"'):
+            self._charge(max(entry.attachment.used, entry.cost_at_exit))
+
+    def _charge(self, total_usd: float) -> None:
+        """The agent can write to the session's file, so a total never falls."""
+        self.usage = replace(self.usage, cost_usd=max(total_usd, self.usage.cost_usd or 0) or None)
 
     def _take_message(self, message: _Message, *, from_subagent: bool) -> None:
         self._count(message.id, message.usage)
@@ -175,8 +202,9 @@ class ClaudeTranscript(EventTranscript[_Event]):
             )
             for each in event.model_usage.values()
         ]
-        cost = Usage(cost_usd=event.total_cost_usd)
-        self.usage = sum(totals, cost) if totals else self.usage + cost
+        if totals:
+            self.usage = sum(totals, Usage(cost_usd=self.usage.cost_usd))
+        self._charge(event.total_cost_usd or 0)
         for denial in event.permission_denials:
             self.denied(describe_call(denial.tool_name, denial.tool_input))
         if event.is_error and not event.subtype.startswith("error_max_"):

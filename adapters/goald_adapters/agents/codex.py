@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from goald.domain.attempts import Usage
 from goald.execution.sandbox import find_bwrap, works
@@ -15,7 +14,7 @@ from goald_adapters.agents import failures
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder
-from goald_adapters.agents.sessions import SessionFile, SessionTranscript
+from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
 _NETWORK_WAITS_MAX = 4  # It would wait for ever.
@@ -125,7 +124,7 @@ class _Item(Struct):
 
 class _Event(Struct):
     type: str
-    thread_id: Annotated[str, Meta(pattern=r"^[\w-]{1,64}$")] | None = None
+    thread_id: SessionId | None = None
     message: str = ""
     item: _Item | None = None
     usage: _Tokens | None = None
@@ -193,5 +192,5 @@ class CodexTranscript(SessionTranscript[_Event]):
             self.denied(call)
 
     def count_from(self, session: SessionFile) -> None:
-        for entry in session.new_entries(_SessionEntry, containing=b'"total_token_usage"'):
+        for entry in session.new_entries(_SessionEntry, b'"total_token_usage"'):
             self.usage = entry.payload.info.total_token_usage.as_usage()

@@ -5,15 +5,14 @@ import tempfile
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from goald.domain.attempts import Usage
 from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count, describe_call
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, within
-from goald_adapters.agents.sessions import SessionFile, SessionTranscript
+from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript
 from goald_adapters.agents.settings import added_to
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
@@ -126,7 +125,7 @@ class _Error(Struct):
 
 class _Event(Struct):
     type: str
-    session_id: Annotated[str, Meta(pattern=r"^[\w-]{8,64}$")] | None = None
+    session_id: SessionId | None = None
     role: str = ""
     content: str = ""
     tool_name: str = ""
@@ -171,7 +170,7 @@ class GeminiTranscript(SessionTranscript[_Event]):
         return super().finish(exit_code, stderr_tail, now)
 
     def count_from(self, session: SessionFile) -> None:
-        for entry in session.new_entries(_SessionEntry, containing=b'"tokens"'):
+        for entry in session.new_entries(_SessionEntry, b'"tokens"'):
             if entry.id != self._counted_id:  # An answer is written again whenever one of its tool calls moves on.
                 self._counted_id, tokens = entry.id, entry.tokens
                 self.usage += _Stats(tokens.total, tokens.input, tokens.output, tokens.cached).as_usage()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Any agent could write any CLI's settings, so all of them are guarded from each.
-_WORKSPACE_SETTINGS = (
+WORKSPACE_SETTINGS = (
     *(".claude", ".mcp.json", ".codex", ".agents", ".gemini"),
     *(".opencode", "opencode.json", "opencode.jsonc"),
 )
@@ -72,4 +72,4 @@ def private_folders(root: Path, *names: str) -> Places:
 
 
 def workspace_settings(workspace: Path) -> Places:
-    return Places(readonly=within(workspace, (workspace / name for name in _WORKSPACE_SETTINGS)))
+    return Places(readonly=within(workspace, (workspace / name for name in WORKSPACE_SETTINGS)))

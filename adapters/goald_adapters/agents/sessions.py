@@ -1,4 +1,4 @@
-"""Follows a CLI's own record of a session, for CLIs that print their token counts only if they reach the end."""
+"""Follows a CLI's own record of a session, for CLIs that print what they used only if they reach the end."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -16,6 +16,7 @@ from goald_adapters.seam import Result
 _READ_BYTES_MAX = 16 << 20
 
 Entry = TypeVar("Entry")
+SessionId = Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,64}$")]  # It goes into a glob.
 
 
 class SessionFile:
@@ -25,9 +26,10 @@ class SessionFile:
         self._path: Path | None = None
         self._offset = 0
 
-    def new_entries(self, entry_type: type[Entry], containing: bytes) -> Iterator[Entry]:
+    def new_entries(self, entry_type: type[Entry], *keywords: bytes) -> Iterator[Entry]:
+        """Only lines with one of the keywords are parsed."""
         for line in self._new_lines():
-            if containing in line:
+            if any(keyword in line for keyword in keywords):
                 with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
                     yield msgspec.json.decode(line, type=entry_type)
 
