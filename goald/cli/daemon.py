@@ -5,7 +5,7 @@ import contextlib
 import os
 import select
 
-from goald import service_manager
+from goald import pidfds, service_manager
 from goald.cli.output import print_json, show
 from goald.client import Client, Unreachable
 from goald.errors import GoaldError
@@ -59,7 +59,7 @@ def shut_down(client: Client) -> bool:
 
 def stop(client: Client, pid: int) -> None:
     """Returns once the process has gone."""
-    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
+    with contextlib.suppress(ProcessLookupError), open(pidfds.open_process(pid), "rb") as process:
         with contextlib.suppress(Unreachable):
             client.call("daemon.stop")
         if not select.select([process], [], [], STOP_WAIT_S)[0]:

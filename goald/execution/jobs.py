@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, cast
 
+from goald import pidfds
 from goald.domain.attempts import Ending
 from goald.execution.sandbox import Sandbox
 
@@ -53,7 +54,7 @@ class Keeper:
     def __init__(self, folder: Path, pid: int, tether: int | None = None) -> None:
         self.folder = folder
         self.pid = pid
-        self.pidfd = os.pidfd_open(pid)
+        self.pidfd = pidfds.open_process(pid)
         self._tether = tether
 
     @classmethod
@@ -75,7 +76,7 @@ class Keeper:
                 (os.POSIX_SPAWN_DUP2, 1, 2),
             ]
             argv = [sys.executable, "-IS", "-c", _KEEPER_BOOT, str(folder)]
-            pid = os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsid=True, setsigmask=[signal.SIGTERM])
+            pid = os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsigmask=[signal.SIGTERM])
         except BaseException:
             os.close(sink)
             raise
@@ -105,7 +106,7 @@ class Keeper:
 
     def stop(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.pidfd, signal.SIGTERM)
+            pidfds.send_signal(self.pidfd, signal.SIGTERM)
 
     def wait(self) -> None:
         poller = select.poll()
@@ -113,8 +114,7 @@ class Keeper:
         poller.poll()
 
     def close(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_PIDFD, self.pidfd, os.WEXITED | os.WNOHANG)
+        pidfds.reap(self.pidfd)
         os.close(self.pidfd)
         if self._tether is not None:
             os.close(self._tether)
@@ -142,9 +142,9 @@ def end_strays(variable: str) -> None:
     while found:
         found = False
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            with contextlib.suppress(OSError), open(os.pidfd_open(pid), "rb") as process:
+            with contextlib.suppress(OSError), open(pidfds.open_process(pid), "rb") as process:
                 if pid != os.getpid() and entry in b"\0" + Path(f"/proc/{pid}/environ").read_bytes():
-                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+                    pidfds.send_signal(process.fileno(), signal.SIGKILL)
                     found = True
 
 

@@ -113,28 +113,32 @@ class Keeper:
         _signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
         _signal.signal(_signal.SIGTERM, lambda *_: None)
-        # Blocked since the spawn, so that a stop which comes early is not fatal.
-        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGTERM])
 
     def spawn(self) -> int:
-        folder = posix.getcwd()
-        actions: list[tuple[int | str, ...]] = [
-            (posix.POSIX_SPAWN_OPEN, 0, f"{folder}/stdin", posix.O_RDONLY, 0),
-            (posix.POSIX_SPAWN_DUP2, self.outputs[0].sink, 1),
-            (posix.POSIX_SPAWN_DUP2, self.outputs[1].sink, 2),
-            (posix.POSIX_SPAWN_CLOSE, LOCK_DESCRIPTOR),
-            (posix.POSIX_SPAWN_CLOSE, BELL_DESCRIPTOR),
-        ]
-        argv, env = self.job["argv"], self.job["env"]
-        # Python ignores the first two, and whoever started the daemon may have ignored the rest. A child inherits that.
-        defaults = (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT)
-        try:
-            posix.chdir(self.job["cwd"])
-            return posix.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=defaults)
-        finally:
-            posix.chdir(folder)
+        """Not with posix_spawn, which cannot start a session in every build of Python."""
+        child = posix.fork()
+        if not child:
+            # A job would inherit what Python ignores, and what the daemon's parent may have.
+            for name in ("SIGTERM", "SIGPIPE", "SIGXFSZ", "SIGHUP", "SIGINT", "SIGQUIT"):
+                _signal.signal(getattr(_signal, name), _signal.SIG_DFL)
+        # Blocked since the keeper was started, so that a stop which comes early is neither fatal nor lost.
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGTERM])
+        if child:
             for output in self.outputs:
                 posix.close(output.sink)
+            return child
+        try:
+            posix.setsid()
+            posix.dup2(self.outputs[0].sink, 1)
+            posix.dup2(self.outputs[1].sink, 2)
+            posix.dup2(posix.open("stdin", posix.O_RDONLY), 0)
+            posix.closerange(LOCK_DESCRIPTOR, BELL_DESCRIPTOR + 1)
+            posix.chdir(self.job["cwd"])
+            posix.execve(self.job["argv"][0], self.job["argv"], self.job["env"])
+        except (OSError, ValueError) as error:
+            posix.write(2, f"cannot start the job: {error}\n".encode(errors="replace"))
+        finally:
+            posix._exit(127)
 
     def stop(self, ending: str, child: int) -> None:
         if self.ending == "exited":
@@ -193,6 +197,7 @@ class Keeper:
 
 
 def main() -> None:
+    posix.setsid()
     posix.chdir(sys.argv[1])
     become_subreaper()
     Keeper().run()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from goald import pidfds
 from goald.client import Client, Unreachable
 from goald.execution.sandbox import find_bwrap
 from tests.support.repos import make_repo
@@ -145,6 +146,6 @@ class Host:
 
 
 def end_process(pid, number):
-    with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
-        signal.pidfd_send_signal(process.fileno(), number)
+    with contextlib.suppress(ProcessLookupError), open(pidfds.open_process(pid), "rb") as process:
+        pidfds.send_signal(process.fileno(), number)
         assert select.select([process], [], [], DEADLINE_S)[0]

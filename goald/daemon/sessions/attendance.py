@@ -5,6 +5,7 @@ import contextlib
 import os
 import time
 
+from goald import pidfds
 from goald.daemon.host import Host
 from goald.domain.goals.session import fall_silent
 from goald.errors import Invalid
@@ -39,7 +40,7 @@ async def _ends_within(key: str | None, timeout_s: float) -> bool:
     if (process := running(key)) is None:
         return True
     try:
-        descriptor = os.pidfd_open(process.pid)
+        descriptor = pidfds.open_process(process.pid)
     except ProcessLookupError:
         return True
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
