@@ -1,5 +1,6 @@
 """What lies where in the state folder. Only `log/` is an authority."""
 
+import contextlib
 import json
 import shlex
 import sys
@@ -8,6 +9,9 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
+
+from goald.daemon.secret_values import Mark, marks_of
 from goald.errors import Refused
 from goald.files import replace_file
 from goald.home import SOCKET_NAME
@@ -27,6 +31,7 @@ class Layout:
         self.signals_root = home / "signals"
         self.private_root = home / "private"  # <stream>: what an unfinished subject needs, and no one else may see.
         self.outbox = home / "outbox"  # Notifications that have not arrived yet.
+        self._marks_root = home / "secret-marks"
 
     def prepare(self) -> None:
         self.bin.mkdir(exist_ok=True)
@@ -52,9 +57,22 @@ class Layout:
     def save_env(self, stream: str, env: Mapping[str, str]) -> None:
         self.private(stream).mkdir(mode=0o700, parents=True, exist_ok=True)
         replace_file(self.private(stream) / "env.json", json.dumps(env).encode(), durable=True)
+        if marks := marks_of(env):
+            self._marks_root.mkdir(exist_ok=True)
+            every = sorted({*marks, *self.marks(stream)}, key=lambda mark: -mark.length)
+            replace_file(self._marks_root / stream, msgspec.json.encode(every), durable=True)
+
+    def marks(self, stream: str) -> list[Mark]:
+        """Of every secret that its environment has had."""
+        with contextlib.suppress(FileNotFoundError):
+            return msgspec.json.decode((self._marks_root / stream).read_bytes(), type=list[Mark])
+        return []
 
     def has_env(self, stream: str) -> bool:
         return (self.private(stream) / "env.json").exists()
+
+    def env_if_kept(self, stream: str) -> dict[str, str]:
+        return self.env(stream) if self.has_env(stream) else {}
 
     def env(self, stream: str) -> dict[str, str]:
         try:

@@ -1,6 +1,5 @@
 """Keeps the values of a goal's environment out of the log, although agents and checks may print them."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from goald.daemon.secret_values import FRAGMENT_CHARS_MIN, forms_of, is_path, is_secret
 from goald.text import encodable
 
 T = TypeVar("T")
@@ -16,8 +16,7 @@ T = TypeVar("T")
 _FREE_TEXT = re.compile(
     "blocker(_key)?|changes|commands|detail|evidence|files|message|next_steps|notices|reason|summary|text|why"
 )
-_FRAGMENT_CHARS_MIN = 12
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_PRIVATE_CHARS_MIN = 8
 _DESCRIBES_THE_MACHINE = re.compile(r"USER|LOGNAME|HOSTNAME|LANG|LANGUAGE|LC_.*|TERM.*|COLORTERM|TZ|XDG_.*|GOALD_.*|_")
 
 
@@ -26,14 +25,15 @@ class Redactor:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         private = {name: value for name, value in env.items() if _is_private(name, value)}
-        self._names = {form: name for name, value in private.items() for form in _forms(value)}
+        self._names = {form: name for name, value in private.items() for form in forms_of(value)}
+        self._secret_names = {name for name, value in private.items() if is_secret(name, value)}
         self._values = sorted(self._names, key=len, reverse=True)
 
     def text(self, text: str) -> str:
         for value in self._values:
             name = self._names[value]
             text = text.replace(value, f"${name}")
-            if len(value) > _FRAGMENT_CHARS_MIN and _SECRET_NAME.search(name):
+            if len(value) > FRAGMENT_CHARS_MIN and name in self._secret_names:
                 text = _without_cut_ends(text, value, f"${name}")
         return encodable(text)
 
@@ -56,24 +56,16 @@ class Redactor:
 
 
 def _is_private(name: str, value: str) -> bool:
-    is_secret = _SECRET_NAME.search(name)
-    if len(value) < (5 if is_secret else 8) or (not is_secret and _DESCRIBES_THE_MACHINE.fullmatch(name)):
-        return False
-    return not (value.startswith("/") and os.path.exists(value.partition(":")[0]))
-
-
-def _forms(value: str) -> set[str]:
-    """As it is, escaped for JSON, and line by line, since text is reflowed on its way to the log."""
-    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= _FRAGMENT_CHARS_MIN}
-    return {value, json.dumps(value, ensure_ascii=False)[1:-1], *lines}
+    is_telling = len(value) >= _PRIVATE_CHARS_MIN and not _DESCRIBES_THE_MACHINE.fullmatch(name) and not is_path(value)
+    return is_telling or is_secret(name, value)
 
 
 def _without_cut_ends(text: str, value: str, stand_in: str) -> str:
     """Where long text was cut in the middle of a secret, its start or its end is left."""
     for step in (1, -1):
         text, value = text[::step], value[::step]
-        first, *rest = text.split(value[:_FRAGMENT_CHARS_MIN])
-        remainder = value[_FRAGMENT_CHARS_MIN:]
+        first, *rest = text.split(value[:FRAGMENT_CHARS_MIN])
+        remainder = value[FRAGMENT_CHARS_MIN:]
         tails = (part[len(os.path.commonprefix([part, remainder])) :] for part in rest)  # noqa: RUF071
         text = stand_in[::step].join([first, *tails])[::step]
     return text

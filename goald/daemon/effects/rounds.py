@@ -36,7 +36,7 @@ MESSAGE_CHARS_MAX = 2000
 
 async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
     layout, goal, now = host.layout, host.goal(stream).copy(), host.now()
-    env = layout.env(stream) if layout.has_env(stream) else {}
+    env = layout.env_if_kept(stream)
 
     async def enforce_budget(usage: Usage) -> None:
         if started.role == "worker" and is_exhausted(host.goal(stream), host.now(), usage):

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from goald.daemon.effects.agent_jobs import AgentOrder, adapter_for, agent_job
 from goald.daemon.effects.keeping import Outcome, Oversight, alongside, keep
@@ -11,6 +12,8 @@ from goald.daemon.effects.residents import pass_on_claims
 from goald.daemon.effects.surroundings import desk_of, serving_desk
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
+from goald.daemon.reconciler import in_thread
+from goald.daemon.secret_values import blot_out
 from goald.domain.attempts import Usage
 from goald.execution.jobs import Job
 from goald.proof.tracker import Tracker
@@ -39,7 +42,8 @@ class Attempt:
 
 async def supervise(host: Host, attempt: Attempt) -> Outcome:
     """If this is cancelled, the attempt goes on, for the next daemon to adopt."""
-    redactor = Redactor(host.layout.env(attempt.stream) if host.layout.has_env(attempt.stream) else {})
+    env = host.layout.env_if_kept(attempt.stream)
+    redactor = Redactor(env)
 
     async def tell(text: str, usage: Usage) -> None:
         host.show(attempt.stream, Activity(redactor.text(text), attempt.priced(usage)))
@@ -62,4 +66,5 @@ async def supervise(host: Host, attempt: Attempt) -> Outcome:
                 outcome = await keep(folder, attempt.transcript, make_job, oversight)
     finally:
         host.show(attempt.stream, None)
+    await in_thread(lambda: blot_out(chain(folder.glob("std*"), desk_of(folder).glob("*")), env))
     return replace(outcome, result=replace(outcome.result, usage=attempt.priced(outcome.result.usage)))

@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from goald.daemon.host import Host
 from goald.daemon.methods.history import Moment, events_of, last_changed
 from goald.daemon.methods.queries import current_tree
 from goald.daemon.methods.registry import Call, Target, method
+from goald.daemon.secret_values import without_marked
 from goald.daemon.waves.workspaces import workspace_of
 from goald.domain.base import Subject
 from goald.domain.batches.state import Batch
@@ -106,10 +108,10 @@ async def report_of(host: Host, subject: Subject, detail: Detail) -> Report:
     else:
         report = wave_report(subject, history, host.now(), str(workspace_of(host.layout, subject)))
     for decision in report["decisions"]:
-        decision["diff"] = _blob_text(host, subject.decisions[decision["id"]].attachment)
+        decision["diff"] = _blob_text(host, subject, subject.decisions[decision["id"]].attachment)
     if detail.holdouts and subject.verdict:
         failed = (finding for finding in subject.verdict.findings if finding.kind == "holdout")
-        report["holdout_output"] = "\n".join(_blob_text(host, finding.private) or "" for finding in failed)
+        report["holdout_output"] = "\n".join(_blob_text(host, subject, finding.private) or "" for finding in failed)
     if detail.files or not (subject.finished and report["diffstat"]):
         report |= await changes_of(host, subject, tree_now, detail.patch_bytes_max)
     return report
@@ -140,12 +142,15 @@ async def changes_of(host: Host, subject: Goal | Wave, tree_now: str | None, pat
     if not (git_dir / "HEAD").exists():
         return {"diff_problem": "The diff cannot be shown: the repository that held it is gone."}
     try:
-        return dict(await asyncio.to_thread(changes_between, Store(git_dir), before, after, patch_bytes_max))
+        redact = partial(without_marked, marks=host.layout.marks(subject.stream))
+        return dict(await asyncio.to_thread(changes_between, Store(git_dir), before, after, patch_bytes_max, redact))
     except (GoaldError, OSError) as error:
         return {"diff_problem": f"The diff cannot be shown: {error}"}
 
 
-def _blob_text(host: Host, name: str | None) -> str | None:
+def _blob_text(host: Host, subject: Subject, name: str | None) -> str | None:
     with contextlib.suppress(FileNotFoundError):
-        return clip(host.blobs.get(name).decode(errors="replace"), ATTACHMENT_CHARS_MAX) if name else None
+        if name:
+            content = without_marked(host.blobs.get(name), host.layout.marks(subject.stream))
+            return clip(content.decode(errors="replace"), ATTACHMENT_CHARS_MAX)
     return None

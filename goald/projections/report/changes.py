@@ -1,5 +1,6 @@
 """The difference between two trees, bounded."""
 
+from collections.abc import Callable
 from typing import TypedDict
 
 from goald.proof.git import split_paths
@@ -22,7 +23,9 @@ class Changes(TypedDict):
     patch_is_cut: bool
 
 
-def changes_between(store: Store, before: str, after: str, patch_bytes_max: int) -> Changes:
+def changes_between(
+    store: Store, before: str, after: str, patch_bytes_max: int, redact: Callable[[bytes], bytes]
+) -> Changes:
     fields = iter(split_paths(store.git()("diff-tree", "-r", "-M", "-z", "--numstat", before, after)))
     files = []
     for field in fields:
@@ -31,6 +34,7 @@ def changes_between(store: Store, before: str, after: str, patch_bytes_max: int)
         files.append(FileChange(path=encodable(path), added=_lines(added), removed=_lines(removed)))
     patch = store.patch(before, after, bytes_max=patch_bytes_max + 1) if files and patch_bytes_max else b""
     is_cut = len(patch) > patch_bytes_max
+    whole_lines = redact(patch.rpartition(b"\n")[0] if is_cut else patch)
     return Changes(
         diffstat={
             "files": len(files),
@@ -38,7 +42,7 @@ def changes_between(store: Store, before: str, after: str, patch_bytes_max: int)
             "removed": sum(file["removed"] or 0 for file in files),
         },
         files=files[:FILES_MAX],
-        patch=(patch.rpartition(b"\n")[0] if is_cut else patch).decode(errors="replace") if patch_bytes_max else None,
+        patch=whole_lines.decode(errors="replace") if patch_bytes_max else None,
         patch_is_cut=is_cut,
     )
 
