@@ -50,7 +50,10 @@ def _confirm(args: argparse.Namespace, method: str, **params: object) -> int:
     show(f"{view['id']} is ", styled(status_text(view), view["status"]), ".")
     if method == "resume" and view["kind"] == "goal":
         show(f"Limits: {limits_text(view['budget'])}.")
-    if method == "steer":
+    if method == "steer" and view["kind"] == "wave":
+        show("Agents at work find your message in their inbox, and later ones in their prompt.")
+        show("To have one that has finished act on it: goalctl wave rerun --agent ID")
+    elif method == "steer":
         show("Its next round gets your message.")
     if view["next"]:
         show(f"Next: {view['next'][0]}")

@@ -1,5 +1,6 @@
 """A signal file, in the keys that Wave's agents already read."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,11 @@ _AGENT_DEFAULTS: dict[str, object] = {
     "answeredFeedbackRequestIds": [],
 }
 _WAVE_DEFAULTS: dict[str, object] = {"blocking": None, "selectionSource": "none", "targetAgentIds": []}
+
+
+def timestamp(at: datetime) -> str:
+    """As Wave writes a time."""
+    return at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def signal_document(
@@ -38,7 +44,7 @@ def signal_document(
         **keys,
         **comparable,
         "version": mailbox.version,
-        "changedAt": mailbox.changed_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        "changedAt": timestamp(mailbox.changed_at),
         "artifacts": {key: str(path) for key, path in artifacts.items()},
         "comparable": comparable,
     }

@@ -12,6 +12,7 @@ from goald.domain.goals.judge import criterion_status
 from goald.domain.goals.limits import most_spent
 from goald.domain.goals.state import Goal, decision_id
 from goald.domain.lifecycle import ACTIVE, exit_status
+from goald.domain.waves.state import Wave
 from goald.projections.views import CriterionView, DecisionView, FindingView, GoalView, SummaryView
 
 _EXAMPLE_TOP_UPS = {"rounds": "10", "wall": "1h", "tokens": "1M", "cost": "10"}
@@ -21,29 +22,33 @@ def iso(time: datetime | None) -> str | None:
     return time.isoformat() if time else None
 
 
+def summary(subject: Goal | Wave, title: str, progress: str, commands: list[str]) -> SummaryView:
+    return SummaryView(
+        kind=subject.kind,
+        id=subject.id,
+        stream=subject.stream,
+        title=title,
+        project=subject.project,
+        status=subject.status,
+        reason=subject.reason,
+        detail=subject.detail,
+        at_rest=subject.at_rest,
+        exit=exit_status(subject.status),
+        progress=progress,
+        rounds=subject.rounds,
+        tokens=subject.usage.tokens,
+        cost_usd=subject.usage.cost_usd,
+        wall_s=round(subject.wall_s, 3),
+        working_since=iso(subject.working_since),
+        created_at=subject.created_at.isoformat(),
+        next=commands,
+    )
+
+
 def goal_summary(goal: Goal, tree_now: str | None = None) -> SummaryView:
     criteria = goal.contract.criteria
     green = sum(criterion_status(goal, criterion, tree_now or goal.tree) == "pass" for criterion in criteria)
-    return SummaryView(
-        kind="goal",
-        id=goal.id,
-        stream=goal.stream,
-        title=goal.contract.title,
-        project=goal.project,
-        status=goal.status,
-        reason=goal.reason,
-        detail=goal.detail,
-        at_rest=goal.at_rest,
-        exit=exit_status(goal.status),
-        progress=f"{green}/{len(criteria)} criteria",
-        rounds=goal.rounds,
-        tokens=goal.usage.tokens,
-        cost_usd=goal.usage.cost_usd,
-        wall_s=round(goal.wall_s, 3),
-        working_since=iso(goal.working_since),
-        created_at=goal.created_at.isoformat(),
-        next=next_commands(goal),
-    )
+    return summary(goal, goal.contract.title, f"{green}/{len(criteria)} criteria", next_commands(goal))
 
 
 def goal_view(goal: Goal, tree_now: str | None = None) -> GoalView:

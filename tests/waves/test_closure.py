@@ -128,7 +128,8 @@ def test_a_marker_against_its_own_counts_is_a_contradiction(host):
 @pytest.mark.slow
 def test_a_pass_does_not_outweigh_a_red_check(host):
     """Closure: the checks run on the final merged tree, and a verdict against host evidence is a contradiction."""
-    crew = Crew(host, wave_text(A1, QA, checks=["grep -q good a.txt"]), A1="put a.txt bad", A0=PASS)
+    text = wave_text(A1, agent("A0", "review.md"), checks=["grep -q good a.txt"])
+    crew = Crew(host, text, A1="put a.txt bad", A0=f"put review.md; {PASS}")
     view = crew.run(expect=20)
     assert (view["criteria"][0]["status"], crew.runs()) == ("fail", {"A1": 3, "A0": 1})
     assert "its verdict is PASS, but" in view["tasks"][0]["summary"]

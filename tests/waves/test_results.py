@@ -81,11 +81,34 @@ def test_security_concerns_pass_and_are_shown(host):
 
 
 def test_carried_files_are_named_as_not_being_on_the_branch(host):
-    crew = Crew(host, wave_text(agent("A1", "z.log")), IGNORING, A1="put z.log")
-    view = crew.run("--until", "test -f z.log")
+    crew = Crew(host, wave_text(agent("A1", "a.txt", "z.log"), checks=CHECKS), IGNORING, A1=f"{WORK}; put z.log")
+    view = crew.run()
     said = "Files that git ignores are not on the branch (z.log)."
-    assert (view["notices"], crew.files()) == ([f"{said} They are in {view['kept']}"], {"src/k"})
+    assert (view["notices"], crew.files()) == ([f"{said} They are in {view['kept']}"], {"src/k", "a.txt"})
     assert said in shown(host, "status") and said in shown(host, "report")
+
+
+def test_a_check_does_not_pass_on_a_carried_file(host):
+    """Closure: the checks see what the wave's branch has, and nothing else."""
+    text = wave_text(agent("A1", "lib/"), checks=["sh lib/app.sh"])
+    view = Crew(host, text, IGNORING, A1="put lib/app.sh true").run(expect=20)
+    assert (view["criteria"][0]["status"], Path(view["kept"], "lib/app.sh").read_text()) == ("fail", "true\n")
+    assert "fails on the merged tree, which lacks lib/app.sh: git ignores that" in view["detail"]
+
+
+def test_diff_and_steer_take_a_wave_and_other_goal_commands_name_its_own(host):
+    first = f'await go; goalctl wave inbox >"$SHARED/inbox"; {WORK}'
+    crew = Crew(host, wave_text(A1, agent("A0"), checks=CHECKS), A1=first, A0=PASS)
+    crew.run("--detach")
+    crew.until(lambda _: crew.runs())
+    assert host.ctl("diff", WAVE).stdout == ""
+    assert "in their inbox" in host.ctl("steer", "wave-1", "Mind the gap.").stdout
+    crew.go("go")
+    crew.wait()
+    assert "Mind the gap." in crew.shared("inbox") and "Mind the gap." in crew.prompt("A0", 1)
+    assert host.ctl("diff", WAVE).stdout.endswith("+++ b/a.txt\n@@ -0,0 +1 @@\n+1\n")
+    assert "goalctl wave summary" in host.ctl("checkpoint", WAVE, expect=2).stderr
+    assert "goalctl wave post" in host.ctl("note", WAVE, "--type", "decision", "x", expect=2).stderr
 
 
 def test_a_link_is_a_file_only_if_it_resolves_inside_the_commit(host):

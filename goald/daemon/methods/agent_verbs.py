@@ -74,7 +74,8 @@ async def speak(call: Call, goal: Goal, command: Callable[[Goal, datetime], Sequ
 
 @method("note", "anyone")
 async def note(call: Call, params: NoteParams) -> object:
-    goal, retires = call.find_goal(params.goal), params.supersedes or params.resolves
+    goal = call.find_goal(params.goal, for_a_wave="post --kind decision TEXT")
+    retires = params.supersedes or params.resolves
     if retires:
         _require_note(call, goal, retires)
     status = params.status or ("done" if params.resolves else None)

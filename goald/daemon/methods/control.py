@@ -11,6 +11,7 @@ from goald.daemon.effects.surroundings import store_of
 from goald.daemon.methods.queries import current_tree, shown
 from goald.daemon.methods.registry import Call, Target, method
 from goald.daemon.new_goals import require_known_cost
+from goald.daemon.waves.gitwork import git_dir_of_project
 from goald.domain import model
 from goald.domain.base import Event, Subject
 from goald.domain.batches.state import Batch
@@ -18,9 +19,12 @@ from goald.domain.contract import Budget
 from goald.domain.goals import owner
 from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL, GIVEN_UP
-from goald.errors import Refused
+from goald.domain.waves import coordination
+from goald.domain.waves.state import Wave
+from goald.errors import Invalid, Refused
 from goald.execution.redirection import redirected_env
 from goald.projections.status import goal_view
+from goald.proof.store import Store
 
 DIFF_BYTES_MAX = 64 << 20
 SETTLE_S = 60
@@ -105,6 +109,9 @@ async def resume(call: Call, params: ResumeParams) -> object:
 
 @method("steer")
 async def steer(call: Call, params: SteerParams) -> object:
+    if isinstance(wave := call.find(params.goal), Wave):
+        await call.decide(wave, lambda wave, _: coordination.steer(wave, params.text))
+        return shown(call.host, call.host.world[wave.stream])
     goal = call.find_goal(params.goal)
     await call.decide(goal, lambda goal, now: owner.steer(goal, params.text, call.host.world, now))
     return shown(call.host, call.host.goal(goal.stream))
@@ -113,7 +120,7 @@ async def steer(call: Call, params: SteerParams) -> object:
 @method("verify", "anyone")
 async def verify(call: Call, params: VerifyParams) -> object:
     """Anyone may ask for the checks to run, except the attempt or check that they would wait for."""
-    host, goal = call.host, call.find_goal(params.goal)
+    host, goal = call.host, call.find_goal(params.goal, for_a_wave="status")
     if call.caller.stream:
         raise Refused(
             "round-running", "The checks run when your round ends.", "Run them yourself to see how you stand."
@@ -145,20 +152,33 @@ async def _verify_ended(call: Call, goal: Goal) -> object:
 
 @method("diff", "anyone")
 async def diff(call: Call, params: DiffParams) -> object:
+    if isinstance(wave := call.find(params.goal), Wave):
+        return await _diff_of_wave(wave, params)
     host, goal = call.host, call.find_goal(params.goal)
     if goal.first is None:
         raise Refused("not-started", f"{goal.id} has no start snapshot yet.", f"See goalctl status {goal.id}")
-    start, store = goal.first.tree, store_of(host.layout, goal.project)
+    start = goal.first.tree
     if params.best:
         tree = goal.best_tree or start
     elif goal.status in FINAL:
         tree = (goal.published.tree if goal.published else None) or goal.tree or start
     else:
         tree = await current_tree(host, goal)
+    return await _patch(goal.id, store_of(host.layout, goal.project), start, tree)
+
+
+async def _diff_of_wave(wave: Wave, params: DiffParams) -> object:
+    """The work that has been accepted and merged, which is in the owner's repository."""
+    if params.best:
+        raise Invalid("not-a-goal", f"{wave.id} is a wave, which has one merged tree.", "Leave out --best.")
+    if wave.base is None or wave.head is None:
+        raise Refused("not-started", f"{wave.id} is waiting for its turn in its lane.", f"See goalctl status {wave.id}")
+    return await _patch(wave.id, Store(git_dir_of_project(Path(wave.project))), wave.base, wave.head)
+
+
+async def _patch(name: str, store: Store, start: str, tree: str) -> object:
     patch = await asyncio.to_thread(lambda: store.diff(start, tree, bytes_max=DIFF_BYTES_MAX + 1))
     if len(patch) > DIFF_BYTES_MAX:
         message = f"The diff is larger than {DIFF_BYTES_MAX >> 20} MiB."
-        raise Refused(
-            "diff-too-large", message, f"Use git --git-dir {host.layout.store(goal.project)} diff {start} {tree}"
-        )
-    return {"goal": goal.id, "start_tree": start, "tree": tree, "patch_base64": patch}
+        raise Refused("diff-too-large", message, f"Use git --git-dir {store.git_dir} diff {start} {tree}")
+    return {"goal": name, "start_tree": start, "tree": tree, "patch_base64": patch}

@@ -117,10 +117,10 @@ class Call:
         is_taken = subject.session is not None and holder_of(str(self.host.layout.home), subject.session.session)
         return subject.project == self.project and not is_taken
 
-    def find_goal(self, name: str | None, *, reading: bool = False) -> Goal:
+    def find_goal(self, name: str | None, *, reading: bool = False, for_a_wave: str = "--help") -> Goal:
         subject = self.find(name, reading=reading)
         if not isinstance(subject, Goal):
-            hint = "See goalctl wave --help" if subject.kind == "wave" else "Name one of its goals."
+            hint = f"For a wave, use goalctl wave {for_a_wave}" if subject.kind == "wave" else "Name one of its goals."
             raise Invalid("not-a-goal", f"{subject.id} is a {subject.kind}, not a goal.", hint)
         return subject
 

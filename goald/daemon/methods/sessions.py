@@ -21,7 +21,7 @@ class AttachParams(Target, kw_only=True):
 
 @method("checkpoint", "anyone")
 async def show_checkpoint(call: Call, params: CheckpointParams) -> object:
-    goal = call.find_goal(params.goal, reading=True)
+    goal = call.find_goal(params.goal, reading=True, for_a_wave="summary")
     folder, (text, left_out) = call.host.sessions.write_checkpoint(goal), checkpoint(goal)
     if params.context:
         text, left_out = context_pack(goal), 0

@@ -13,6 +13,7 @@ from goald.domain import model, signals
 from goald.domain.base import Event, Subject
 from goald.domain.mailboxes import IDLE, TERMINAL, Ack, SignalKind
 from goald.errors import Invalid, Refused
+from goald.projections.signals import timestamp
 from goald.text import clip
 
 _EXITS = {"completed": 0, "failed": 40, "feedback-requested": 20}
@@ -101,7 +102,7 @@ async def wait(call: Call, params: WaitParams) -> object:
         return {"agentId": agent, "signal": kind, "version": 0, "exit": _EXITS.get(kind, 10) if is_news else 10}
     document = write_signal(host, subject, agent)
     if is_news:
-        ack = Ack(mailbox.version, mailbox.state.signal, host.now().isoformat(timespec="milliseconds"))
+        ack = Ack(mailbox.version, mailbox.state.signal, timestamp(host.now()))
 
         def record(transaction: Transaction) -> None:
             transaction.record(stream, signals.acknowledge(transaction.world[stream], agent, agent, ack))

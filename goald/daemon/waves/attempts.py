@@ -157,7 +157,6 @@ def _review_order(host: Host, wave: Wave, started: AttemptStarted) -> AgentOrder
         folder=folder,
         env=env,
         options=wave.terms.options,
-        carried=tuple(wave.carried),
         hidden=holdout_paths(wave.contract, workspace, env),
     )
 

@@ -88,7 +88,8 @@ async def _run_checks(host: Host, wave: Wave, number: int, scope: Scope) -> Verd
         nonlocal merged
         if scope == "first":
             shutil.rmtree(tracker.folder, ignore_errors=True)
-        workspaces.furnish(host, wave, None, wave.head or "", wave.carried, bench.folder, bench.runner)
+        # No carried file is placed: the proof is of what the branch has.
+        workspaces.furnish(host, wave, None, wave.head or "", {}, bench.folder, bench.runner)
         variables.update(workspaces.variables_in(layout, wave, tracker.workspace))
         merged = tracker.snapshot() if scope == "full" else ""
 

@@ -127,5 +127,4 @@ def check_order(wave: Wave, number: int, tracker: Tracker, scope: Scope, variabl
         variables=variables,
         start_tree=wave.first.tree if wave.first else "",
         first_results={result.check: result for result in wave.first.results} if wave.first else {},
-        carried=tuple(wave.carried),
     )

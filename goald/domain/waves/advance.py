@@ -5,14 +5,16 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from goald.domain.base import HOST, Event, World
+from goald.domain.evidence import Verdict
 from goald.domain.goals.state import RESIDENT_GRACE
 from goald.domain.lifecycle import FINAL, GIVEN_UP, STOPPED
 from goald.domain.signals import refresh
 from goald.domain.waves import events, judge
+from goald.domain.waves.blame import faults_on_merged_tree
 from goald.domain.waves.closure import is_reviewed, obstacles
 from goald.domain.waves.evolve_owner import parts_to_rerun
 from goald.domain.waves.limits import executor_for, gave_up, overspent, rounds_max
-from goald.domain.waves.plan import STAGES, Stage
+from goald.domain.waves.plan import CLOSURE_STAGES, Stage
 from goald.domain.waves.queue import update_queue
 from goald.domain.waves.records import Posted, TaskChanged
 from goald.domain.waves.routing import chase_tasks
@@ -126,11 +128,10 @@ def _merge(wave: Wave) -> list[Event]:
 
 
 def _run_stage(wave: Wave, stage: Stage, world: World, now: datetime) -> list[Event]:
-    follows_implementation = STAGES.index(stage) > STAGES.index("implementation") and "implementation" in wave.parts
-    if follows_implementation and wave.contract.criteria:
+    if stage in CLOSURE_STAGES and "implementation" in wave.parts and wave.contract.criteria:
         if wave.interim is None:
             return _begin(wave, "live")
-        if sent_back := _send_back(wave, judge.faults_on_merged_tree(wave, wave.interim)):
+        if sent_back := _send_back(wave, wave.interim):
             return sent_back
     ready = ready_parts(wave, stage)
     if not ready or overspent(wave, now):
@@ -166,14 +167,11 @@ def _start(wave: Wave, agent: str, stage: Stage, number: int, world: World, now:
     return [events.AttemptStarted(number, agent, stage, executor, rounds + 1, wave.head)]
 
 
-def _send_back(wave: Wave, faults: dict[str, list[events.Fault]]) -> list[Event]:
+def _send_back(wave: Wave, verdict: Verdict) -> list[Event]:
     return [
-        events.Judged(agent, stage_to_mend(wave, agent), tuple(found), merged=True) for agent, found in faults.items()
+        events.Judged(agent, wave.agent(agent).stage_to_mend, tuple(faults), merged=True)
+        for agent, faults in faults_on_merged_tree(wave, verdict).items()
     ]
-
-
-def stage_to_mend(wave: Wave, agent: str) -> Stage:
-    return "implementation" if wave.agent(agent).implements else wave.agent(agent).role
 
 
 def _finish(wave: Wave, world: World, now: datetime) -> list[Event]:
@@ -183,9 +181,7 @@ def _finish(wave: Wave, world: World, now: datetime) -> list[Event]:
     if wave.contract.criteria:
         if wave.proof is None:
             return _begin(wave, "full")
-        if due := _hold_verdicts_against_checks(wave) or _send_back(
-            wave, judge.faults_on_merged_tree(wave, wave.proof)
-        ):
+        if due := _hold_verdicts_against_checks(wave) or _send_back(wave, wave.proof):
             return due
     first = next(obstacles(wave), None)
     if first and first.pending and not is_reviewed(wave):

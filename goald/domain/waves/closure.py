@@ -7,7 +7,7 @@ from goald.domain.base import HOST, OWNER
 from goald.domain.evidence import OUTCOME
 from goald.domain.waves.events import Condition
 from goald.domain.waves.judge import CONDITION_OF_STAGE, command_of, missing_files, named
-from goald.domain.waves.records import FOR_THE_OWNER
+from goald.domain.waves.records import FOR_THE_OWNER, QUESTIONS
 from goald.domain.waves.state import Part, Task, Wave
 from goald.text import one_line
 
@@ -85,8 +85,7 @@ def _open_task(wave: Wave, task: Task) -> Obstacle:
     to = f" to {task.assignee}" if task.assignee else ""
     text = f"the {record.kind} {task.id}, from {record.author}{to}, is open: {one_line(record.summary, 300)}"
     who = task.assignee if task.assignee and not task.escalated else OWNER
-    is_question = record.kind in FOR_THE_OWNER or record.kind == "clarification-request"
-    action = f'task answer {task.id} --response "TEXT"' if is_question else f"task resolve {task.id}"
+    action = f'task answer {task.id} --response "TEXT"' if record.kind in QUESTIONS else f"task resolve {task.id}"
     return Obstacle(condition_of(task), text, who, _command(wave, action))
 
 

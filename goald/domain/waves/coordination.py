@@ -12,6 +12,7 @@ from goald.domain.waves.plan import WHOLE_REPOSITORY
 from goald.domain.waves.records import (
     FOR_THE_OWNER,
     OPEN,
+    QUESTIONS,
     TASK_KINDS,
     Posted,
     TaskChanged,
@@ -44,12 +45,11 @@ def earlier_copy(wave: Wave, record: Posted) -> Task | None:
     seat = wave.seats.get(record.author)
     if seat is None or record.kind not in TASK_KINDS:
         return None
-    is_question = record.kind in FOR_THE_OWNER or record.kind == "clarification-request"
     targets = _targets(wave, record)
     known = (wave.tasks.get(name) or wave.ended_tasks.get(name) for name in (*seat.asked, *seat.answered))
     for task in filter(None, known):
         same = (task.record.kind, task.record.summary, task.record.targets) == (record.kind, record.summary, targets)
-        if same and task.record.attempt != record.attempt and (task.status in OPEN or is_question):
+        if same and task.record.attempt != record.attempt and (task.status in OPEN or record.kind in QUESTIONS):
             return task
     return None
 
@@ -73,6 +73,10 @@ def post(wave: Wave, record: Posted) -> list[Event]:
     if action := actions.get(record.kind):
         return [record, *(e for name in dict.fromkeys(named) for e in act(wave, record.author, name, action))]
     return [record]
+
+
+def steer(wave: Wave, text: str) -> list[Event]:
+    return post(wave, Posted("orchestrator-guidance", OWNER, require_text(text, "message", SUMMARY_CHARS_MAX)))
 
 
 def _targets(wave: Wave, record: Posted) -> tuple[str, ...]:

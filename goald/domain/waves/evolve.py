@@ -11,7 +11,7 @@ from goald.domain.lifecycle import FINAL, STOPPED, WORKING
 from goald.domain.signals import WHOLE
 from goald.domain.waves import events
 from goald.domain.waves.evolve_records import deliver_tasks, grants_of, touch
-from goald.domain.waves.plan import STAGES
+from goald.domain.waves.plan import CLOSURE_STAGES, STAGES
 from goald.domain.waves.state import Part, Run, Seat, Turn, Wave
 
 RUNS_KEPT = 20
@@ -189,7 +189,8 @@ def _judged(wave: Wave, event: events.Judged) -> None:
     seat.refusals += bool(event.faults) and (event.merged or not part.rejudged)
     if event.merged:
         wave.verified = wave.review = wave.audit = None
-        wave.interim = None if event.stage == "implementation" else wave.interim
+        if event.stage not in CLOSURE_STAGES:
+            wave.interim, wave.left_unmended = None, True
 
 
 @folds(events.StepStarted)
@@ -211,9 +212,10 @@ def _merged(wave: Wave, event: events.Merged) -> None:
     carried = {path: blob for path, blob in (wave.carried | seat.unmerged.carried).items() if blob}
     part.state, seat.unmerged = "accepted", None
     if (event.commit, carried) != (wave.head, wave.carried):
+        if part.stage not in CLOSURE_STAGES and event.commit != wave.head:
+            wave.interim, wave.left_unmended = None, False
         wave.head, wave.carried, wave.revision = event.commit, carried, wave.revision + 1
         wave.review = wave.audit = None
-        wave.interim = None if part.stage == "implementation" else wave.interim
         # The implementers' work follows from the design, and is not made void by an addition to it.
         judges = wave.parts_after("implementation" if part.stage == "design" else part.stage)
         invalidate(wave, judges, _TREE_CHANGED, event)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from goald.domain.base import HOST, OWNER, Event, folds
 from goald.domain.goals.state import Cue
 from goald.domain.waves import records
-from goald.domain.waves.records import FOR_THE_OWNER, OPEN, TASK_KINDS, Posted
+from goald.domain.waves.records import OPEN, QUESTIONS, TASK_KINDS, Posted
 from goald.domain.waves.state import Seat, Task, Wave
 from goald.text import one_line
 
@@ -52,18 +52,21 @@ def _keep(kept: list[Posted], record: Posted, count_max: int) -> None:
 def _posted(wave: Wave, event: Posted) -> None:
     wave.records += 1
     _keep(wave.recent, event, RECENT_MAX)
-    if event.kind in ("decision", "orchestrator-guidance") and not event.targets:
-        _keep(wave.standing, event, STANDING_MAX)
+    readers = event.targets
+    if event.kind == "orchestrator-guidance" and not readers:
+        _keep(wave.guidance, event, STANDING_MAX)
+        readers = tuple(attempt.agent for attempt in wave.attempts.values())  # The others get it in their prompts.
+    elif event.kind == "decision" and not readers:
+        _keep(wave.agreed, event, STANDING_MAX)
     elif event.kind == "fact" and event.topic:
         wave.facts.setdefault(event.topic, {})[event.author] = event.summary
-    is_task = event.kind in TASK_KINDS and event.status in OPEN
-    for agent in event.targets:
+    for agent in readers:
         if agent in wave.seats and agent != event.assignee and event.author != HOST:
             seat = touch(wave, agent, event)
             _keep(seat.inbox, event, INBOX_MAX)
             if event.kind != "ack":
                 seat.cue = Cue("coordination-action", f"{event.author}: {one_line(event.summary)}", event.seq)
-    if is_task:
+    if event.kind in TASK_KINDS and event.status in OPEN:
         task = wave.tasks[records.record_id(event)] = Task(event, None, event.blocking, event.at)
         _assign(wave, task, event.assignee, event)
         if event.author in wave.seats:
@@ -129,7 +132,7 @@ def _tell_author(wave: Wave, task: Task, event: records.TaskChanged) -> None:
     seat.asked.remove(task.id)
     if event.author == record.author:
         return
-    is_answer = record.kind in FOR_THE_OWNER or record.kind == "clarification-request"
+    is_answer = record.kind in QUESTIONS
     reason = f"{task.id} is {event.status}. {one_line(event.text, 300)}".strip()
     seat.cue = Cue("feedback-answered" if is_answer else "coordination-action", reason, event.seq)
     seat.answered = [*seat.answered[1 - INBOX_MAX :], task.id]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from goald.domain.evidence import Verdict
 from goald.domain.waves import markers, plan
 from goald.domain.waves.events import BundleRegistered, Condition, Fault, Work
 from goald.domain.waves.markers import Reading, template_of
@@ -180,46 +179,3 @@ def _contradictions(reading: Reading, work: Work, seen: list[Fault]) -> Iterator
     listed = closure.paths if closure and closure.state == "closed" else ()
     if absent := [path for path in listed if path not in work.files and path not in work.changed]:
         yield f"[wave-doc-closure] says closed, but there is no {named(absent)}"
-
-
-def faults_on_merged_tree(wave: Wave, verdict: Verdict) -> dict[str, list[Fault]]:
-    """Who must mend what. Before the closure roles have written, only the implementers' own checks count."""
-    found: dict[str, list[Fault]] = {}
-    checks = {criterion.id: criterion.check for criterion in wave.contract.criteria}
-    passed_before = {result.criterion for result in wave.interim.results if result.passed} if wave.interim else set()
-    for result in (result for result in verdict.results if not result.passed):
-        text = f"the check {command_of(wave, result.criterion)} fails on the merged tree"
-        agents = [agent for agent in wave.plan.agents if checks[result.criterion] in agent.checks]
-        if verdict.scope == "live":
-            agents = [agent for agent in agents if agent.stages[-1] == "implementation"]
-        elif result.criterion in passed_before:
-            agents = _writers_since(wave, f"{text}\n{result.detail}") or agents or _suspects(wave, result.detail)
-        elif not agents:
-            agents = _suspects(wave, f"{text}\n{result.detail}")
-        for agent in agents:
-            found.setdefault(agent.id, []).append(Fault("checks", text, result.detail))
-    findings = (*verdict.findings, *(wave.review.findings if wave.review else ())) if verdict.scope == "full" else ()
-    for finding in (finding for finding in findings if finding.effect == "refuse"):
-        owners = [agent for agent in wave.plan.agents if any(map(agent.owns, finding.paths))]
-        for agent in owners or _suspects(wave, finding.message):
-            found.setdefault(agent.id, []).append(Fault("checks", one_line(finding.message, 1500)))
-    return found
-
-
-def _mentioned(agents: list[WaveAgent], text: str) -> list[WaveAgent]:
-    return [agent for agent in agents if any(path in text for path in agent.ownership)]
-
-
-def _writers_since(wave: Wave, text: str) -> list[WaveAgent]:
-    """The closure roles that changed files, after which a check that had passed no longer does."""
-    parts = wave.parts_after("implementation")
-    writers = [wave.agent(part.agent) for part in parts if part.work and (part.work.changed or part.work.carried)]
-    return _mentioned(writers, text) or writers
-
-
-def _suspects(wave: Wave, text: str) -> list[WaveAgent]:
-    """Those whose files the failure names. Once they have had a try at it, every implementer."""
-    mentioned = _mentioned(list(wave.plan.agents), text)
-    if mentioned and not any(wave.seats[agent.id].refusals for agent in mentioned):
-        return mentioned
-    return list({agent.id: agent for agent in (*mentioned, *wave.plan.agents_in("implementation"))}.values())

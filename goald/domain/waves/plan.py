@@ -10,6 +10,7 @@ from goald.domain.contract import CommandCheck, Record
 Stage = Literal["design", "implementation", "security", "cont-eval", "integration", "documentation", "cont-qa"]
 Role = Stage
 STAGES: tuple[Stage, ...] = get_args(Stage)
+CLOSURE_STAGES = STAGES[STAGES.index("implementation") + 1 :]
 
 # Each scale ascends.
 Completion = Literal["contract", "integrated", "authoritative", "live"]
@@ -98,6 +99,11 @@ class WaveAgent(Record, frozen=True):
     @property
     def implements(self) -> bool:
         return "implementation" in self.stages
+
+    @property
+    def stage_to_mend(self) -> Stage:
+        """The one in which it runs again for a task or a red check."""
+        return "implementation" if self.implements else self.role
 
     @property
     def resident(self) -> bool:

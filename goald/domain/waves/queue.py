@@ -8,9 +8,9 @@ from goald.domain.contract import Budget
 from goald.domain.goals.events import Choice
 from goald.domain.goals.owner import MESSAGE_CHARS_MAX, require_text
 from goald.domain.lifecycle import FINAL
-from goald.domain.waves import events, owner
+from goald.domain.waves import coordination, events, owner
 from goald.domain.waves.events import DecisionKind, DecisionOpened
-from goald.domain.waves.records import Posted, TaskChanged
+from goald.domain.waves.records import TaskChanged
 from goald.domain.waves.state import Task, Wave
 from goald.domain.waves.stops import move
 from goald.errors import Invalid, Refused
@@ -114,5 +114,5 @@ def _consequences(wave: Wave, decision: DecisionOpened, choice: Choice, text: st
         return [] if choice == "accept" else [events.RerunRequested(stage=stage, reason=reason)]
     if choice == "reject":
         return move(wave, "failed", decision.kind, text or decision.text)
-    guidance = [Posted("orchestrator-guidance", OWNER, text)] if text else []
+    guidance = coordination.steer(wave, text) if text else []
     return [*guidance, *owner.resume(wave, Budget(), now)]

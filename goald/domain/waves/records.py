@@ -30,6 +30,7 @@ TASK_KINDS = frozenset(
     {"request", "blocker", "clarification-request", "human-escalation", "human-feedback", "contradiction"}
 )
 FOR_THE_OWNER = frozenset({"human-escalation", "human-feedback"})
+QUESTIONS = FOR_THE_OWNER | {"clarification-request"}
 OPEN = frozenset({"open", "acknowledged", "in_progress"})
 
 

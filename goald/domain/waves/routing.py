@@ -52,11 +52,10 @@ def chase_tasks(wave: Wave, now: datetime) -> list[Event]:
                 late = "acknowledge" if task.status == "open" else "resolve"
                 return [_pass_on(wave, task, f"{task.assignee} did not {late} it in time.")]
         elif task.assignee and wave.seats[task.assignee].attempt is None:
-            parts = wave.parts_of(task.assignee)
-            if any(part.state != "accepted" for part in parts):
+            if wave.present_part(task.assignee).state != "accepted":
                 continue
             if not task.served:
-                stage = "implementation" if wave.agent(task.assignee).implements else parts[0].stage
+                stage = wave.agent(task.assignee).stage_to_mend
                 return [Reopened(task.assignee, stage, f"You have a new task, {task.id}.")]
             if task.blocking and not task.escalated:
                 return [_pass_on(wave, task, f"{task.assignee} ended without resolving it.")]

@@ -155,6 +155,7 @@ class Wave(Subject, kw_only=True, tag="wave"):
     verdict: Verdict | None = None
     verified: int | None = None  # The revision of `verdict`, while that stands.
     interim: Verdict | None = None  # Of the implementers' merged work, before the closure roles wrote.
+    left_unmended: bool = False  # Implementers were sent back over the merged tree, and have not changed it since.
     review: Review | None = None
     review_tries: Tries = msgspec.field(default_factory=Tries)
     audit: events.Audited | None = None
@@ -165,7 +166,8 @@ class Wave(Subject, kw_only=True, tag="wave"):
     tasks: dict[str, Task] = {}  # Those that are open.
     ended_tasks: dict[str, Task] = {}  # The latest.
     recent: list[Posted] = []
-    standing: list[Posted] = []  # The latest decisions and guidance.
+    guidance: list[Posted] = []  # The owner's latest to all agents. No number of agents' posts pushes it out.
+    agreed: list[Posted] = []  # The latest records of the kind `decision` that have no target.
     facts: dict[str, dict[str, str]] = {}  # By topic, then by author.
     records: int = 0
 

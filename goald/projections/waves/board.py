@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 
+from goald.domain.base import OWNER
 from goald.domain.waves.closure import describe, obstacles
+from goald.domain.waves.coordination import DETAIL_CHARS_MAX, SUMMARY_CHARS_MAX
 from goald.domain.waves.records import Posted, record_id
 from goald.domain.waves.state import Task, Wave
 from goald.projections.prompt import bullets, quoted
@@ -67,8 +69,12 @@ def _line(record: Posted, chars_max: int = 200) -> str:
 
 
 def _in_full(record: Posted) -> str:
+    """The owner's words are never cut."""
     files = f" Files: {one_line(', '.join(record.artifacts), 400)}" if record.artifacts else ""
-    return _line(record, 1000) + files + (f"\n{quoted(clip(record.detail, 1500))}" if record.detail else "")
+    summary_max, detail_max = (SUMMARY_CHARS_MAX, DETAIL_CHARS_MAX) if record.author == OWNER else (1000, 1500)
+    return (
+        _line(record, summary_max) + files + (f"\n{quoted(clip(record.detail, detail_max))}" if record.detail else "")
+    )
 
 
 def _some(lines: Iterable[str], total: int) -> str:
@@ -98,7 +104,8 @@ def summary_text(wave: Wave) -> str:
     wrong = (describe(obstacle) for obstacle in islice(obstacles(wave), LINES_MAX) if not obstacle.pending)
     parts = {
         "In the way of closure": bullets(one_line(line, 400) for line in wrong),
-        "Decisions and guidance": bullets(_line(record, 2000) for record in wave.standing),
+        "From the owner": bullets(map(_in_full, wave.guidance)),
+        "Decisions": bullets(_line(record, 2000) for record in wave.agreed),
         "Facts": _some(facts, len(wave.facts)),
         "What other lanes need": bullets(f"{t.id}: {one_line(t.summary, 400)}" for t in islice(inbound, LINES_MAX)),
     }
@@ -123,7 +130,7 @@ def inbox_text(wave: Wave, agent: str) -> str:
     seat, part = wave.seats[agent], wave.present_part(agent)
     tasks = (wave.tasks[name] for name in reversed(seat.tasks))
     answered = filter(None, map(wave.ended_tasks.get, seat.answered))
-    ignored = seat.ignored if part.faults else ()
+    ignored = (*seat.ignored, *filter(wave.agent(agent).owns, wave.carried)) if part.faults else ()
     share = OUTPUT_CHARS_MAX // max(len(part.faults), 1)
     faults = (
         fault.text + (f"\n{quoted(clip_start(fault.detail, max(share, 300)))}" if fault.detail else "")

@@ -1,19 +1,14 @@
 """The result envelope of one attempt, in the keys that Wave's tools read."""
 
-from datetime import datetime
-
 import msgspec
 
 from goald.domain.waves import markers
 from goald.domain.waves.events import Work
 from goald.domain.waves.plan import Stage, WaveAgent
 from goald.domain.waves.state import Turn
+from goald.projections.signals import timestamp
 
 _SECTIONS: dict[Stage, str] = {"cont-eval": "contEval", "cont-qa": "contQa"}
-
-
-def timestamp(at: datetime) -> str:
-    return at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def envelope(agent: WaveAgent, number: int, turn: Turn, work: Work) -> bytes:

@@ -11,7 +11,7 @@ from goald.domain.signals import WHOLE, SignalPublished
 from goald.domain.waves import events, records
 from goald.domain.waves.records import OPEN, TASK_KINDS, Posted, record_id
 from goald.domain.waves.routing import CAPABILITY
-from goald.projections.waves.envelopes import timestamp
+from goald.projections.signals import timestamp
 
 Line = dict[str, Any]
 _Entity = tuple[str, str, str, Line]  # Its type, its id, the action and the data.

@@ -6,7 +6,7 @@ from itertools import islice
 from goald.domain.waves.events import AttemptStarted
 from goald.domain.waves.judge import command_of, owed_files
 from goald.domain.waves.markers import templates
-from goald.domain.waves.plan import RESIDENT_SKILL, STAGES, Stage, WaveAgent
+from goald.domain.waves.plan import CLOSURE_STAGES, RESIDENT_SKILL, STAGES, Stage, WaveAgent
 from goald.domain.waves.state import Wave
 from goald.projections.prompt import bullets, quoted
 from goald.projections.waves.board import LINES_MAX, inbox_text, ledger_text, sections, summary_text
@@ -23,7 +23,7 @@ _JUDGING = (
 
 def agent_prompt(wave: Wave, attempt: AttemptStarted, own_skills: Mapping[str, str]) -> str:
     agent, stage = wave.agent(attempt.agent), attempt.stage
-    judges = STAGES.index(stage) > STAGES.index("implementation")
+    judges = stage in CLOSURE_STAGES
     skills = [own_skills[CONDUCT_SKILL], *([own_skills[RESIDENT_SKILL]] if agent.resident else [])]
     skills += [skill.text for skill in wave.plan.skills if skill.id in agent.skills]
     parts = {

@@ -5,7 +5,7 @@ from itertools import islice
 from msgspec.structs import asdict
 
 from goald.domain.contract import Criterion
-from goald.domain.lifecycle import ACTIVE, FINAL, exit_status
+from goald.domain.lifecycle import ACTIVE, FINAL
 from goald.domain.signals import WHOLE
 from goald.domain.waves import markers
 from goald.domain.waves.closure import NINE, Obstacle, obstacles
@@ -13,7 +13,7 @@ from goald.domain.waves.limits import spent_limit
 from goald.domain.waves.plan import Stage, WaveAgent
 from goald.domain.waves.queue import CHOICES
 from goald.domain.waves.state import Part, Run, Wave
-from goald.projections.status import describe_tests, iso
+from goald.projections.status import describe_tests, iso, summary
 from goald.projections.views import DecisionView, FindingView, SummaryView
 from goald.projections.waves import views
 from goald.projections.waves.board import open_tasks
@@ -24,26 +24,7 @@ OBSTACLES_MAX = 100
 
 def wave_summary(wave: Wave) -> SummaryView:
     accepted = sum(wave.present_part(agent).state == "accepted" for agent in wave.seats)
-    return SummaryView(
-        kind="wave",
-        id=wave.id,
-        stream=wave.stream,
-        title=wave.plan.title,
-        project=wave.project,
-        status=wave.status,
-        reason=wave.reason,
-        detail=wave.detail,
-        at_rest=wave.at_rest,
-        exit=exit_status(wave.status),
-        progress=f"{accepted}/{len(wave.seats)} agents",
-        rounds=wave.rounds,
-        tokens=wave.usage.tokens,
-        cost_usd=wave.usage.cost_usd,
-        wall_s=round(wave.wall_s, 3),
-        working_since=iso(wave.working_since),
-        created_at=wave.created_at.isoformat(),
-        next=_next_commands(wave),
-    )
+    return summary(wave, wave.plan.title, f"{accepted}/{len(wave.seats)} agents", _next_commands(wave))
 
 
 def _next_commands(wave: Wave) -> list[str]:
