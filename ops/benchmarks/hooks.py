@@ -1,9 +1,7 @@
 """Hooks, the checkpoint and an MCP call."""
 
-import json
-import subprocess
-
 from ops.benchmarks.harness import command, compare, interleave, report
+from ops.benchmarks.interfaces import mcp_server
 from tests.sessions.support import add_notes, payload, start_contract
 
 EVENTS = ("stop", "session-start", "prompt", "pre-tool")
@@ -45,18 +43,10 @@ def _memory(host):
 
 
 def _mcp(host):
-    server = host.spawn("mcp", stdin=subprocess.PIPE)
+    def start():
+        with mcp_server(host):
+            pass
 
-    def ask(method, **params):
-        print(
-            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin, flush=True
-        )
-        assert not json.loads(server.stdout.readline())["result"].get("isError")
-
-    def initialize():
-        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "bench", "version": "1"})
-
-    report("the MCP server's start", *interleave(initialize, times=1, warm_up=0))
-    print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=server.stdin, flush=True)
-    report("an MCP call of checkpoint", *interleave(lambda: ask("tools/call", name="checkpoint", arguments={})))
-    server.communicate()
+    report("the MCP server's start", *interleave(start, times=5, warm_up=1))
+    with mcp_server(host) as use:
+        report("an MCP call of checkpoint", *interleave(lambda: use("checkpoint")))

@@ -1,17 +1,11 @@
 """`top` with 1,000 goals and 500 events a second, and `report` on a goal with 100,000 notes."""
 
 import contextlib
-import fcntl
 import itertools
 import os
-import pty
-import queue
 import re
 import signal
 import statistics
-import struct
-import termios
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +15,7 @@ from msgspec.structs import replace
 from goald.domain.goals.events import GoalCreated, NoteAdded
 from goald.journal.journal import Journal
 from ops.benchmarks.harness import command, compare, interleave, report
+from ops.benchmarks.interfaces import open_top
 
 GOALS, EVENTS_PER_S, NOTES = 1000, 500, 100_000
 WRITERS, TURNS, TURN_S, KEYS_S = 4, 20, 1, 14
@@ -78,34 +73,6 @@ def _write(host, seconds, per_s=None):
         return list(itertools.chain(*pool.map(write, range(WRITERS))))
 
 
-@contextlib.contextmanager
-def _open_top(host):
-    """The real command on a terminal of 160x50. Gives the terminal, and each selection as it is drawn."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    process = host.spawn("top", env={"TERM": "xterm-256color"}, **streams)
-    os.close(theirs)
-    drawn = queue.SimpleQueue()
-
-    def read():
-        with contextlib.suppress(OSError):
-            while chunk := os.read(ours, 1 << 16):
-                for name in _SELECTED.findall(chunk):
-                    drawn.put((name.decode(), time.perf_counter()))
-
-    reader = threading.Thread(target=read)
-    reader.start()
-    try:
-        drawn.get(timeout=60)
-        yield process, ours, drawn
-    finally:
-        process.kill()
-        process.wait()
-        reader.join()
-        os.close(ours)
-
-
 def _key_times(terminal, drawn, presses=100):
     """From each key to the frame that shows the next row selected."""
     taken = []
@@ -137,7 +104,7 @@ def _top(host):
     with _journal_with_one_goal(host) as journal:
         for number in range(GOALS):
             _copy_goal(journal, f"goal-{number}")
-    with _open_top(host) as (top, terminal, drawn), ThreadPoolExecutor() as pool:
+    with open_top(host, _SELECTED) as (top, terminal, drawn), ThreadPoolExecutor() as pool:
         writer = pool.submit(_write, host, KEYS_S, EVENTS_PER_S)
         keys = _key_times(terminal, drawn)
         report("events a second while keys were pressed", [len(writer.result()) / KEYS_S], unit="events/s")
