@@ -1,23 +1,22 @@
 """A goal-lock input sheet, Full or Quick, as a contract."""
 
 import re
-from pathlib import PurePosixPath
 
 from goald.contracts import markdown
 from goald.contracts.imported import Importer, evidence_items
 from goald.contracts.markdown import Item, Line, Section
 from goald.contracts.names import slug, title_from
-from goald.contracts.patterns import glob_fault
 from goald.contracts.problems import letters, nearest, quoted
 from goald.contracts.prose_budget import read_budget
+from goald.contracts.prose_scope import SIDE, Scope, read_scope
 from goald.domain.contract import Contract
 
 _QUICK_FIELDS = ("GOAL", "DONE EVIDENCE", "SCOPE")
 _FULL_FIELDS = (*_QUICK_FIELDS, "CONTEXT", "STARTING POINT", "CONSTRAINTS")
 _FIELDS = {name.lower(): name for name in (*_FULL_FIELDS, "BUDGET", "EVAL TYPE")}
 _FIELDS |= {"starting points": "STARTING POINT", "constraint": "CONSTRAINTS"}
+_FIELDS |= {"scope include": "SCOPE Include", "scope exclude": "SCOPE Exclude"}  # As the task templates have them.
 _SHEET_TITLE = re.compile(r"[#*\s]*goal\s*(?:(input sheet)|\(?quick\)?)(?:\W.*)?", re.IGNORECASE)
-_SIDE = re.compile(r"includ(?:ed?|es)|in(?: scope)?|exclud(?:ed?|es)|out(?: of scope)?")
 _SWITCHES = {
     r"(new )?dep(endencie)?s": "a new dependency",
     r"network|api\b": "a network or API call",
@@ -67,11 +66,6 @@ def read_goal_lock(text: str, importer: Importer) -> Contract | None:
     )
 
 
-def _is_blank(text: str) -> bool:
-    """Nothing, or the template's own `[hint]`."""
-    return bool(re.fullmatch(r"\[[^\[\]]*\]|<[^<>]*>|todo|tbd|\W*", text.strip(), re.IGNORECASE))
-
-
 class _Sheet:
     def __init__(self, lines: list[Line], importer: Importer) -> None:
         self._importer = importer
@@ -79,12 +73,16 @@ class _Sheet:
         titles = {line.number: title for line in lines if (title := _SHEET_TITLE.fullmatch(line.text[:200]))}
         self._fields: dict[str, Section] = {}
         for name, section in markdown.sections([line for line in lines if line.number not in titles], _FIELDS):
+            own, others = markdown.split_at_stranger(section, SIDE.fullmatch)
+            self._check_headings(others)
+            if name.startswith("SCOPE "):
+                own[0] = own[0]._replace(text=f"{name.removeprefix('SCOPE ')}: {own[0].text}")
+                self._fields.setdefault("SCOPE", section._replace(lines=[])).lines.extend(own)
+                continue
             if self.body(name):
                 message = f"{name} appears twice, but a sheet holds one goal"
                 self._report.error(section.line, message, "Merge the two, or give each goal a file of its own.")
-            own, others = markdown.split_at_stranger(section, _SIDE.fullmatch)
             self._fields[name] = section._replace(lines=own)
-            self._check_headings(others)
         is_full = any(title[1] and "quick" not in title[0].lower() for title in titles.values())
         for name in _FULL_FIELDS if is_full else _QUICK_FIELDS:
             if not self.body(name):
@@ -101,7 +99,7 @@ class _Sheet:
 
     def body(self, name: str) -> str:
         text = markdown.body(self._fields[name].lines) if name in self._fields else ""
-        return "" if _is_blank(text) else text
+        return "" if markdown.is_unfilled(text) else text
 
     def items(self, name: str) -> list[Item]:
         return markdown.items(self._fields[name].lines) if self.body(name) else []
@@ -114,58 +112,31 @@ class _Sheet:
         inline = re.search(second, self.body("GOAL"), re.IGNORECASE)
         if len(listed) > 1 or (inline and items):
             line = listed[1].line if len(listed) > 1 else items[0].line
-            self._report.error(
-                line, "GOAL holds more than one goal", "Narrow it to one; give the others their own sheets."
-            )
+            fix = "Narrow it to one; give the others their own sheets."
+            self._report.error(line, "GOAL holds more than one goal", fix)
+        if blank := re.search(r"(?<!\S)\[(symptom|feature|target)\](?!\S)", text):
+            self._report.error(items[0].line, f"GOAL still has the blank {quoted(blank[0])}", "Fill it in.")
         return text
 
     def evidence(self) -> None:
-        items = [item for item in self.items("DONE EVIDENCE") if item.is_code or not _is_blank(item.text)]
+        # The examples below a template's hint would otherwise be run as if they were the owner's.
+        if hint := re.match(r"\[[^\[\]]{20,}\]\n", self.body("DONE EVIDENCE")):
+            message = f"DONE EVIDENCE still has the template's hint, {quoted(hint[0])}"
+            self._report.error(self._fields["DONE EVIDENCE"].line, message, "Remove it, and its examples too.")
+            return
+        items = [item for item in self.items("DONE EVIDENCE") if item.is_code or not markdown.is_unfilled(item.text)]
         for item in evidence_items(items):
             vague = None if item.is_code else _SUBJECTIVE.search(item.text)
-            if (
-                vague
-                and not re.search(r"\d", item.text)
-                and not self._importer.find(item.text, is_evidence=True).checks
-            ):
+            is_measured = re.search(r"\d", item.text) or self._importer.find(item.text, is_evidence=True).checks
+            if vague and not is_measured:
                 fix = "Give a command and its expected result, or say what a reviewer checks off or who signs off."
                 self._report.error(item.line, f"DONE EVIDENCE is subjective: {quoted(vague[0])}", fix)
         self._importer.add_evidence(items)
         if self.body("DONE EVIDENCE") and not self._importer.criteria:
             self._report.error(self._fields["DONE EVIDENCE"].line, "DONE EVIDENCE names no proof", "Give a command.")
 
-    def scope(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-        included, excluded = self._sides()
-        if self.body("SCOPE") and not included:
-            fix = "Add `- **Include**:` with what may be changed."
-            self._report.error(self._fields["SCOPE"].line, "SCOPE includes nothing", fix)
-        inside = {entry.casefold() for item in included for entry in _entries(item.text)}
-        inside |= {str(folder) for entry in inside if _is_path(entry) for folder in PurePosixPath(entry).parents}
-        protect = []
-        for item in excluded:
-            for entry in _entries(item.text):
-                if entry.casefold() in inside:
-                    message = f"Include and Exclude overlap: {quoted(entry)} appears in both"
-                    self._report.error(item.line, message, "Take it out of one, or narrow it.")
-            paths = [entry for entry in _entries(item.text, keep_slash=True) if _is_path(entry)]
-            protect += paths
-            if others := [entry for entry in _entries(item.text, keep_slash=True) if not _is_path(entry)]:
-                self._importer.uncheckable.append(f"No check enforces the exclusion of {quoted(', '.join(others))}")
-        return tuple(i.text for i in included), tuple(i.text for i in excluded), tuple(dict.fromkeys(protect))
-
-    def _sides(self) -> tuple[list[Item], list[Item]]:
-        sides: dict[bool, list[Item]] = {False: [], True: []}
-        is_out = False
-        lines = self._fields["SCOPE"].lines if self.body("SCOPE") else []
-        label = rf"[*_]*({_SIDE.pattern})[*_]* ?(?:[:—\u2013]|- |$)[*_]*"
-        as_bullets = [line._replace(text=re.sub(rf"(?i)^(?:#+ *)?(?={label})", "- ", line.text)) for line in lines]
-        for item in markdown.items(as_bullets):
-            if side := re.match(label, item.text, re.IGNORECASE):
-                is_out = side[1].lower().startswith(("ex", "out"))
-            text = item.text[side.end() :].strip() if side else item.text
-            if not _is_blank(text) and letters(text) not in ("none", "nothing", "na"):
-                sides[is_out].append(item._replace(text=text))
-        return sides[False], sides[True]
+    def scope(self) -> Scope:
+        return read_scope(self._fields["SCOPE"], self._importer) if self.body("SCOPE") else Scope()
 
     def constraints(self) -> tuple[list[str], list[str]]:
         """The constraints word for word, and the actions that the switches forbid."""
@@ -189,25 +160,3 @@ class _Sheet:
         if re.match(r"\W*yes\b", self.body("EVAL TYPE"), re.IGNORECASE):
             constraints.append("This task measures a checker: record every run, and never run one again off the record")
         return constraints, forbidden
-
-
-def _entries(text: str, keep_slash: bool = False) -> list[str]:
-    """The things that a line of SCOPE lists, without the words that only say not to touch them."""
-    untouched = r"(?:do not|don't|never) (?:touch|modify|edit|change)|no (?:changes|edits)(?: to)?|read-?only"
-    text = re.sub(rf"(?i)\((?:{untouched})\)|^(?:{untouched})|[—\u2013-] (?:{untouched})\.?$", "", text)
-    if re.search(r"(?i)\b(except|other than|apart from|but|outside|besides|unless)\b", text):
-        return [text.strip()]
-    parts = (
-        part.strip().removesuffix(".").strip("` ") for part in re.split(r"[;·]|,(?![^(){}]{0,200}[)}])| and ", text)
-    )
-    cleaned = (part.removeprefix("./") for part in parts if part)
-    return [part if keep_slash else re.sub(r"/(\*\*?)?$", "", part) for part in cleaned]
-
-
-def _is_path(entry: str) -> bool:
-    is_relative = len(entry) < 300 and not entry.startswith(("/", "~")) and ".." not in entry
-    return (
-        is_relative
-        and not glob_fault(entry)
-        and bool(re.fullmatch(r"[\w.@*/{},\[\]-]+", entry) and re.search(r"[/*]|\.[A-Za-z]", entry))
-    )

@@ -9,9 +9,10 @@ from goald.contracts import markdown
 from goald.contracts.imported import Importer
 from goald.contracts.markdown import Item, Line, Section
 from goald.contracts.names import slug, title_from
-from goald.contracts.problems import Report, letters, nearest, quoted, read_text
+from goald.contracts.problems import Level, Report, letters, nearest, quoted, read_text
 from goald.domain.contract import AbsentCheck, Budget, CommandCheck, Contract, Step
 from goald.errors import Invalid
+from goald.repos import find_repository
 
 TURN_BUDGET_DEFAULT = 8
 _SECTIONS = {name.lower(): name for name in ("Task", "Scope", "Constraints", "Outcome", "Stop Rules")}
@@ -25,7 +26,8 @@ _STATUS_NOTES = {
     "needsdecision": "this brief awaits a decision of yours; running it goes on without one",
 }
 _ONLY_A_PULL_REQUEST = re.compile(
-    r"(an? |the )?(draft )?(PR|pull request) (is |has been )?(open(ed)?|raised|created|exists)( (on|for|from) \S+)?\.?",
+    r"(an? |the )?(draft )?(PR|pull request) (is |has been )?(open(ed)?|raised|created|exists)"
+    r"( (on|for|from|against) \S+){0,2}\.?",
     re.IGNORECASE,
 )
 
@@ -83,18 +85,17 @@ def read_goal_on(text: str, importer: Importer) -> Contract | None:
     importer.add_evidence([item for item in outcome if not (is_code and _ONLY_A_PULL_REQUEST.fullmatch(item.text))])
     plan = _plan(header, importer, isolated)
     if is_code:
-        importer.add(
-            f"A pull request, draft or not, is open or merged for {branch or 'the branch'}", _pull_request(branch)
-        )
+        statement = f"A pull request, draft or not, is open or merged for {branch or 'the branch'}"
+        importer.add(statement, _pull_request(branch))
     if outcome and not importer.criteria:
-        report.error(
-            outcome[0].line, "the Outcome names nothing to check", "Add an item such as - [ ] `make test` passes."
-        )
+        fix = "Add an item such as - [ ] `make test` passes."
+        report.error(outcome[0].line, "the Outcome names nothing to check", fix)
     budget = Budget(rounds=_turn_budget(header, report))
     if report.failed:
         return None
     handing_in = (
-        f"Commit the work on {branch or 'a new branch'}, push it and open a draft pull request; do not merge it"
+        f"Commit your own changes, and none that were there before, on {branch or 'a new branch'}; push it and open "
+        "a draft pull request; do not merge it, or wait for the merge"
     )
     return Contract(
         id=slug(branch.removeprefix("goal/") or task),
@@ -157,11 +158,19 @@ def _turn_budget(header: _Header, report: Report) -> int:
 
 
 def _check_repository(header: _Header, importer: Importer) -> None:
-    places = {key: header.get(key) for key in ("repo", "worktree") if os.path.isabs(header.get(key))}
-    if importer.project and places and importer.project.resolve() not in map(_real, places.values()):
-        key, place = places.popitem()
-        message = f"the brief is for {quoted(place)}, but goald would work in {quoted(importer.project)}"
-        importer.report.warning(header.line(key), message, "Run goalctl in that folder.")
+    """Work in the wrong repository is refused. A folder that is not here may only be from another machine."""
+    places = {key: place for key in ("worktree", "repo") if os.path.isabs(place := os.path.expanduser(header.get(key)))}
+    if not importer.project or not places or _project_of(importer.project) in map(_project_of, places.values()):
+        return
+    key, place = places.popitem()
+    message = f"the brief is for {quoted(place)}, but goald would work in {quoted(importer.project)}"
+    level: Level = "error" if os.path.isdir(place) else "warning"
+    importer.report.add(level, header.line(key), message, f"Run goalctl in that folder, or correct `{key}:`.")
+
+
+def _project_of(folder: str | Path) -> Path:
+    repository = find_repository(str(folder)) if os.path.isdir(folder) else None
+    return Path(repository.project) if repository else _real(str(folder))
 
 
 def _real(path: str) -> Path:

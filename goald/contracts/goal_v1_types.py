@@ -24,8 +24,8 @@ from goald.contracts.names import slug
 from goald.contracts.patterns import glob_fault, pattern_fault
 from goald.contracts.problems import Level, letters, nearest, quoted
 from goald.contracts.yaml_reader import Scalar
+from goald.domain.contract import RUNS_MAX
 
-RUNS_MAX = 10
 # A slip in one of these keys, or one of them in the wrong place, would leave the goal with less to prove.
 _GUARDS = ("protect", "invariants", "criteria", "holdout", "budget", "check", "expect", "timeout")
 _LIMITS = ("turns", "rounds", "wall", "tokens", "cost", "costusd", "runs", "exit", "stdoutcontains", "stdoutregex")

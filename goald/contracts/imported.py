@@ -8,7 +8,7 @@ from goald.contracts import shell_words
 from goald.contracts.markdown import Item
 from goald.contracts.problems import Report
 from goald.contracts.prose_checks import checks_in
-from goald.contracts.prose_results import Found
+from goald.contracts.prose_results import ARROW, Found
 from goald.contracts.repository import Role, find_commands
 from goald.domain.contract import Check, CommandCheck, Criterion, HumanCheck, VerifierCheck
 from goald.text import one_line
@@ -17,6 +17,13 @@ CRITERIA_MAX = 2000
 _SIGN_OFF = re.compile(
     r"\b(user|owner|human|maintainer|approver|lead|pm|designer|stakeholder|i) (\w+ )?(approves?|signs?[ -]off)\b"
     r"(?! (a|an|each|any)\b)|\b(signed[ -]off|sign-?off) (by|from)\b|\bapproved by (the )?(user|owner|me)\b",
+    re.IGNORECASE,
+)
+# A reviewer can only quote files, so it could never prove these.
+_OUTSIDE_THE_FILES = re.compile(
+    r"\b((jira|linear) (ticket|issue)|ticket [A-Z]+-\d+|[A-Z]+-\d+ (ticket )?(is )?(updated|closed|moved|transitioned)"
+    r"|^(an? |the )?(draft )?(PR|pull request)\b(?! template)|gh pr|browser drive|(posted|sent) (to|in) (slack|#\w+)"
+    r"|(deployed to|live on) (staging|production)|manually (verified|tested|checked|confirmed))\b",
     re.IGNORECASE,
 )
 _NEEDS_ONE_SHELL = re.compile(r"^(cd|export|source|set|\.|if|for|while|case)\s|^\w+=\S*$|<<|[|&{]$", re.MULTILINE)
@@ -60,7 +67,7 @@ class Importer:
             return ids
         statement = f"{subject}: {sentence}" if subject else sentence
         # In a user story, "the user approves" describes the product.
-        if is_evidence and _SIGN_OFF.search(sentence):
+        if is_evidence and (_SIGN_OFF.search(sentence) or _OUTSIDE_THE_FILES.search(sentence)):
             judge, name = "needs your sign-off", self.add(statement, HumanCheck(statement))
         else:
             ask = f"Do the files show that this holds? {statement}"
@@ -93,7 +100,7 @@ def evidence_items(items: list[Item]) -> list[Item]:
             label = item
             continue
         for piece in _commands_in(item) if item.is_code else [item]:
-            is_result = re.match(r"(expect(ed|s)?( result| output)?:|→|->|=>)", piece.text.replace("*", ""), re.I)
+            is_result = re.match(rf"(?i)expect(ed|s)?( result| output)?:|{ARROW}", piece.text.replace("*", ""))
             if is_result and joined and not piece.is_code:
                 before = f"`{joined[-1].text}`" if joined[-1].is_code else joined[-1].text
                 joined[-1] = joined[-1]._replace(text=f"{before} {piece.text}", is_code=False)
@@ -122,7 +129,6 @@ def _commands_in(block: Item) -> list[Item]:
         if result:
             pieces.append(block._replace(text=f"`{command.strip(' `')}` → {result[0]}", is_code=False))
         else:
-            pieces.append(
-                block._replace(text=line, is_code=shell_words.is_plausible(line) or shell_words.is_known(line))
-            )
+            is_command = shell_words.is_plausible(line) or shell_words.is_known(line)
+            pieces.append(block._replace(text=line, is_code=is_command))
     return pieces

@@ -69,13 +69,15 @@ def heading_words(line: Line) -> str:
 def sections(lines: list[Line], names: dict[str, str]) -> list[tuple[str, Section]]:
     """Each section whose heading is in `names`. Only another such heading ends it.
 
-    Where the file has no `#` headings for them, lines such as `**Goal**:` serve.
+    Where the file has no `#` headings for them, lines such as `**Goal**:` serve, or else a list or table of them.
     """
+    if len({words for line in lines if (words := heading_words(line)) in names}) < 2:
+        lines = [_as_label(line, names) for line in lines]
     named = [(line, names[words]) for line in lines if (words := heading_words(line)) in names]
     by_level = {level: {name for line, name in named if heading_level(line) == level} for level in range(1, 7)}
     usual = max(by_level, key=lambda level: len(by_level[level]))
+    # A document's title or a subheading may repeat a section's name.
     if len(set().union(*by_level.values())) > 1:
-        # A document's title or a subheading may repeat a section's name.
         named = [(line, name) for line, name in named if heading_level(line)]
         named = [(line, name) for line, name in named if heading_level(line) == usual or name not in by_level[usual]]
     starts = {line.number: name for line, name in named}
@@ -88,6 +90,15 @@ def sections(lines: list[Line], names: dict[str, str]) -> list[tuple[str, Sectio
         else:
             current.append(line)
     return found
+
+
+def _as_label(line: Line, names: dict[str, str]) -> Line:
+    """`- Goal: text` and `| Goal | text |` as `Goal: text`."""
+    if row := re.fullmatch(r"\|([^|]{1,40})\|(.*)\|", line.text):
+        label = line._replace(text=f"{row[1].strip()}: {row[2].strip()}".replace("\\|", "|"))
+    else:
+        label = line._replace(text=re.sub(r"^[-*+] +(?=[^:]{1,40}:)", "", line.text))
+    return label if heading_words(label) in names else line
 
 
 def split_at_stranger(
@@ -104,6 +115,11 @@ def body(lines: list[Line]) -> str:
     return textwrap.dedent(
         "\n".join(line.text for line in lines if line.fence or not _RULE.fullmatch(line.text))
     ).strip()
+
+
+def is_unfilled(text: str) -> bool:
+    """Nothing, or only a template's `[hints]`."""
+    return bool(re.fullmatch(r"(\[[^\[\]]*\]\s*)+|<[^<>]*>|todo|tbd|\W*", text.strip(), re.IGNORECASE))
 
 
 def items(lines: list[Line]) -> list[Item]:

@@ -24,7 +24,9 @@ _WORDS_CHARS_MAX = 400
 _SPANS_MAX = 10
 _QUOTED = re.compile(r"``(.+?)``|`([^`]+)`|(?<!\w)[\"“]([^\"“”`]+)[\"”](?!\w)|(?<!\w)'([^'`]+)'(?!\w)")
 _LEAD = r"(?:(?:e\.g\.|run|running|execute|verify|ensure|confirm|check|make sure|that|the|command|both|and|then):? )*"
-_PROVED_BY = r"(?:[:(—\u2013]| -|,? (?:as )?(?:verified|proven|proved|checked|shown|confirmed) (?:by|with|via))"
+_PROVED_BY = (
+    rf"(?:[:(—\u2013]| -| {ARROW}|,? (?:as )?(?:verified|proven|proved|checked|shown|confirmed) (?:by|with|via))"
+)
 _CONDITION = r"\b(?:if|when|unless|until|before|except|either|or|instead|without the|on (?:macos|windows|ios|ci))\b"
 _ABOUT_TEXT = r"\b(?:document\w*|mention\w*|readme|examples?|adds?|includes?|contains?|lists?|says?|script is)\b"
 _GATES: dict[Role, str] = {
@@ -34,6 +36,7 @@ _GATES: dict[Role, str] = {
     "build": r"build",
 }
 _GATE = rf"(?:(?:all|the|existing|full) )*(?:{'|'.join(_GATES.values())})"
+_GATES_LISTED = rf"{_GATE}(?:(?:,? and |, | ?[/&+] ?){_GATE}){{0,4}}"
 _FILE_EXISTS = (
     rf"(?:the )?(?:file |directory |folder )?(?:{SPAN}|(\S+))(?: file)? exists"
     r"(?: (?:at|in) the (?:\w+ )?root)?( and .*| with .*)?"
@@ -48,7 +51,7 @@ def checks_in(sentence: str, commands: Mapping[Role, list[str]], *, is_evidence:
     reader = _Reader(_with_backticks(sentence.strip(), is_evidence), commands, is_evidence)
     if len(reader.words) > _WORDS_CHARS_MAX or len(reader.spans) > _SPANS_MAX or has(_CONDITION, reader.words):
         return Found()
-    clauses = re.split(r"(?<!§)(?:,? and|[;,.]) (?=§)", reader.words)
+    clauses = re.split(r"(?<!§)(?:,? and|[;,.]) (?=§)|(?<!§) \+ ", reader.words)
     found = [reader.clause(clause) for clause in clauses]
     if not found[0].checks and len(clauses) > 1 and has(f"{NEGATIVE}|{_ABOUT_TEXT}", clauses[0]):
         return Found()
@@ -80,11 +83,11 @@ class _Reader:
         return f"§{len(self.spans) - 1}§"
 
     def clause(self, words: str) -> Found:
-        if gates := whole(rf"{_LEAD}({_GATE}(?:(?:,? and |, | ?[/&+] ?){_GATE}){{0,4}}) {PASSES}", words):
+        if gates := whole(rf"{_LEAD}({_GATES_LISTED}) {PASSES}( \([^§]*\)|, including [^§]*)?", words):
             roles = [role for role, name in _GATES.items() if has(rf"\b(?:{name})\b", gates[1])]
             checks = tuple(CommandCheck(self._commands[role][0]) for role in roles if role in self._commands)
-            return Found(checks, len(checks) == len(roles))
-        for row in re.finditer(r"§\d+§(?:(?:,? and|,) §\d+§)*", words):
+            return Found(checks, len(checks) == len(roles) and not gates[2])
+        for row in re.finditer(r"§\d+§(?:(?:,? and|,| \+| then) §\d+§)*", words):
             claim = words[: row.start()]
             result = re.sub(r"^ ?(?:command )?[):,]? ?", "", words[row.end() :])
             found = [self._command(claim, int(number), result) for number in re.findall(SPAN, row[0])]
@@ -92,7 +95,10 @@ class _Reader:
                 return Found(tuple(one.checks[0] for one in found), all(one.is_whole for one in found))
         if parts := whole(_FILE_EXISTS, words):
             path = self.spans[int(parts[1])] if parts[1] else parts[2]
-            return Found((FileCheck(path),), not parts[3]) if re.fullmatch(_PLAIN_PATH, path) else Found()
+            if re.fullmatch(_PLAIN_PATH, path):
+                return Found((FileCheck(path),), not parts[3])
+            if self._is_evidence and re.fullmatch(r"~?(/[\w.@-]+)+/?", path):  # A `file` check stays in the project.
+                return Found((CommandCheck(f"test -e {path}"),), not parts[3])
         return Found()
 
     def _command(self, claim: str, number: int, result: str) -> Found:

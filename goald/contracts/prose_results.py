@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from goald.contracts import shell_words
-from goald.domain.contract import CommandCheck, HostCheck
+from goald.domain.contract import RUNS_MAX, CommandCheck, HostCheck
 
 SPAN = r"§(\d+)§"  # Stands for a span in backticks or quotes, so that its words are not read as prose.
 ARROW = r"(?:→|⇒|-->|->|=>)"
@@ -30,6 +30,8 @@ _MARK = rf"(?:{ARROW}|[—\u2013-]|\(?expect(?:ed|s)?\b(?: result| output)?:?) ?
 _TALLY = rf"(?:{_PRINTS} )?(?:all )?(\d+)(?:/\1)? (?:tests? )?pass(?:ed|ing)?(?:, 0 failed)?"
 _HTTP_STATUS = r"(?:returns? |responds with )?(?:HTTP |status )?([1-5]\d\d)(?: (?:OK|Created|No Content|Not Found))?"
 _KINDS_OF_OUTPUT = r"usage|help|output|results?|version|json|it|them|correctly|properly|something|changes|errors?"
+_IN_A_ROW = r",? \(?(?:(?:across|over|in|on|for) )?(\d\d?)(?:x| (?:consecutive )?(?:times|runs))(?: in a row)?\)?$"
+_NO_COMPLAINTS = r"(?:\w+ )?(?:no|zero|0|without) (?:new )?(?:warnings?|issues?|problems?|errors?|failures?)\b"
 _TALLY_ON_STDERR = r"\b(?:npm|pnpm|yarn|npx|bun|jest|unittest)\b"
 
 
@@ -48,6 +50,14 @@ def has(pattern: str, text: str) -> bool:
 
 def expecting(command: str, result: str, spans: list[str], *, is_evidence: bool) -> Found:
     """`spans` holds the text for each SPAN in `result`."""
+    repeated = re.search(_IN_A_ROW, result, re.IGNORECASE)
+    if not repeated or not 1 <= (runs := int(repeated[1])) <= RUNS_MAX or has(_PRINTS, result):
+        return _expecting_once(command, result, spans, is_evidence)
+    checks, is_whole = _expecting_once(command, result[: repeated.start()], spans, is_evidence)
+    return Found(tuple(replace(check, runs=runs) for check in checks), is_whole)
+
+
+def _expecting_once(command: str, result: str, spans: list[str], is_evidence: bool) -> Found:
     mark = re.match(_MARK, result, re.IGNORECASE)
     result = result[mark.end() :] if mark else result
     if result.count(")") > result.count("(") or whole(r"\(.*\)", result):
@@ -59,7 +69,8 @@ def expecting(command: str, result: str, spans: list[str], *, is_evidence: bool)
         rest = _exactly(command, re.sub(r"^,? ?(?:and )?", "", result[opening.end() :]), spans, False)
         return Found((replace(rest, exit=check.exit),), True) if rest and rest.exit == 0 else Found((check,))
     should_succeed = (mark or has(rf"^{_PRINTS}\b", result)) and not has(rf"{NEGATIVE}|exit|usage", result)
-    return Found((CommandCheck(command),)) if should_succeed and is_evidence else Found()
+    is_clean = has(rf"^{_NO_COMPLAINTS}", result) and shell_words.is_runner(command)
+    return Found((CommandCheck(command),)) if is_clean or (should_succeed and is_evidence) else Found()
 
 
 def unexplained(command: str, claim: str) -> Found:
@@ -76,9 +87,8 @@ def _exactly(command: str, result: str, spans: list[str], is_marked: bool) -> Co
             return CommandCheck(command)
         return CommandCheck(command, exit=1) if is_search else CommandCheck(command, stdout_regex=r"\A\s*\Z")
     is_plain_curl = shell_words.programs(command) == ["curl"] and not has(r" (-[a-z]*[ow]|--[ow]|>)", command)
-    if is_plain_curl and (
-        status := whole(_HTTP_STATUS, result)
-    ):  # Alone, curl prints no status, and exits 0 for a 500.
+    if is_plain_curl and (status := whole(_HTTP_STATUS, result)):
+        # Alone, curl prints no status, and exits 0 for a 500.
         return CommandCheck(f"{command} -s -o /dev/null -w '%{{http_code}}'", stdout_regex=f"^{status[1]}$")
     if tally := whole(_TALLY, result):
         run = f"{command} 2>&1" if has(_TALLY_ON_STDERR, command) and "2>&1" not in command else command
@@ -100,7 +110,8 @@ def _status(command: str, result: str) -> CommandCheck | None:
 
 
 def _output(command: str, result: str, spans: list[str], is_marked: bool) -> CommandCheck | None:
-    printed = whole(rf"({_PRINTS}(?: exactly)?:? )?(?:{SPAN}|([^\s§]+))", result)
+    says_so = rf"{_PRINTS}|contains|includes|lists" if is_marked else _PRINTS
+    printed = whole(rf"((?:{says_so})(?: exactly)?:? )?(?:{SPAN}|([^\s§]+))", result)
     if not printed or not (printed[1] or is_marked):
         return None
     text = spans[int(printed[2])] if printed[2] else printed[3]

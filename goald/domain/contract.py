@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+RUNS_MAX = 10
+
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     """A value stored in the log. Defaults are left out of it, so a default never changes."""

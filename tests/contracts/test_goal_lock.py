@@ -35,6 +35,8 @@ def test_a_full_sheet():
         ("Run:\n```sh\n# both\npytest \\\n  -q\nmake lint\n```", ["pytest -q", "make lint"]),
         ("```\n$ pytest -q\n```", ["pytest -q"]),
         ("```\ncd app\nmake test\n```", ["set -e\ncd app\nmake test"]),
+        ("`pytest -q` + `ruff check` → both exit 0", ["pytest -q", "ruff check"]),
+        ("- **Code artifact** → `pytest -q` → 2 passed", ["pytest -q"]),
         ("- Command: `pytest -q`\n- Expected: exit 0", ["pytest -q"]),
         ("| Command | Result |\n|---|---|\n| `pytest -q` | 2 passed |", ["pytest -q"]),
     ],
@@ -53,6 +55,8 @@ def test_a_quick_sheet_in_the_ways_people_give_commands(evidence, runs):
         lambda text: re.sub(r"### (.*)", r"**\1**:", text),
         lambda text: re.sub(r"(?m)^- ", "* ", text).replace("**Include**:", "**Include:**"),
         lambda text: re.sub(r"- \*\*(..clude)\*\*: ", r"### \1\n- ", text),
+        lambda text: text.replace("`\n- **Exclude", "`. **Exclude"),
+        lambda text: text + "\n### 8. EVAL TYPE\n[yes, for a checker]\n[no, or omit]\n",
         lambda text: f"# Goal: rounding\n\n{text}\n<!-- 5 hours -->\n## Notes\nIt took 3 hours last time.\n",
     ],
 )
@@ -60,11 +64,36 @@ def test_other_layouts_mean_the_same(rewrite):
     assert require(load_text(rewrite(sample(SHEET)), Path(SHEET))) == contract(SHEET)
 
 
+@pytest.mark.parametrize("row", ["{}: {}", "- **{}**: {}", "| {} | {} |"])
+def test_a_sheet_with_one_line_for_each_field(row, tmp_path):
+    (tmp_path / "Makefile").write_text("test:\n")
+    fields = {
+        "GOAL": "Fix the totals",
+        "DONE EVIDENCE": "A new test → PASS + all existing tests PASS (same count)",
+        "SCOPE Exclude": "`api/`, no new features",
+    }
+    text = "\n".join(row.format(*field) for field in fields.items())
+    goal = require(load_text(text, Path("goal.md"), tmp_path))
+    tests, rest = (criterion.check for criterion in goal.criteria)
+    assert (goal.outcome, tests.run, type(rest)) == ("Fix the totals", "make test", c.VerifierCheck)
+    assert (goal.scope_in, goal.protect) == ((), ("api/",))
+
+
+def test_the_examples_below_a_templates_hint_are_never_run():
+    hinted = QUICK.format("[A command and the\nresult that it gives]\ne.g.: `pytest tests/test_X.py` → 5 passed")
+    assert "template's hint" in only_problem(load_text(hinted, Path("goal.md")), "error").message
+
+
+def test_an_endless_scope_is_refused_with_its_limit():
+    assert "limit of" in only_problem(loaded(SHEET, "unrelated refactors", "a/b, " * 3000), "error").message
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
         (GOAL, "- Round the lines\n- Add a search page", "more than one goal"),
         (GOAL, "Round the lines and also add a search page", "more than one goal"),
+        (GOAL, "Fix [symptom]", "blank"),
         ("The owner approves the sample invoice", "It works well", "subjective"),
         ("`billing/tax/`", "./billing", "overlap"),
         ("`billing/tax/`", "docs/**", "overlap"),

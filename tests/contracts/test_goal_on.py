@@ -42,7 +42,7 @@ def test_the_artifact_route_needs_no_pull_request():
         ("(none yet)", "### Task 1\n- [x] `make other` passes\n### Outcome\nfine\n```\n## Outcome\n- [ ] more\n```"),
         ("## Stop Rules", "## Notes\n- a thought\n\n## stop rules"),
         ("route: code", 'Route: "Code"  # why not'),
-        ("- [ ] Credit", "- [ ] Draft PR is open.\n- [ ] Credit"),
+        ("- [ ] Credit", "- [ ] Draft PR is open against main.\n- [ ] Credit"),
     ],
 )
 def test_the_agents_bookkeeping_and_other_spellings_change_nothing(old, new):
@@ -100,7 +100,24 @@ def test_the_plan_file_gives_steps_and_must_be_ticked(tmp_path):
     assert contract(BRIEF, *change, project=tmp_path) == goal
 
 
-def test_a_brief_for_another_repository_is_pointed_out(tmp_path):
-    change = ("workspace: current", f"repo: {tmp_path}")
-    assert loaded(BRIEF, *change, project=tmp_path).problems == ()
-    assert "the brief is for" in only_problem(loaded(BRIEF, *change, project=tmp_path / "other"), "warning").message
+def test_a_brief_for_another_repository_is_refused(tmp_path):
+    repo, other = make_repo(tmp_path / "repo", {"sub/a": ""}), make_repo(tmp_path / "other", {"a": ""})
+    git(repo, "worktree", "add", "-q", str(tmp_path / "linked"))
+    change = ("workspace: current", f"repo: {repo}/sub")
+    assert loaded(BRIEF, *change, project=repo).problems == ()
+    assert loaded(BRIEF, *change, project=tmp_path / "linked").problems == ()
+    assert "the brief is for" in only_problem(loaded(BRIEF, *change, project=other), "error").message
+    only_problem(loaded(BRIEF, "workspace: current", f"repo: {other}/on/another/machine", project=other), "warning")
+
+
+@pytest.mark.parametrize(
+    ("item", "kind"),
+    [
+        ("Jira ticket BILL-12 has the findings", c.HumanCheck),
+        ("The PR body gives the old and new totals", c.HumanCheck),
+        ("The bot labels the PR", c.VerifierCheck),
+        ("`~/reports/rounding.md` exists", c.CommandCheck),
+    ],
+)
+def test_what_no_file_can_show_is_not_left_to_the_reviewer(item, kind):
+    assert type(checks(BRIEF, "Credit notes use the same rule.", item)[3]) is kind

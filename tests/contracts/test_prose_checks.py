@@ -24,6 +24,7 @@ COMMANDS = {"test": ["make test"], "types": ["make types"]}
         ("`ourtool verify` exits with code 2", [Run("ourtool verify", exit=2)]),
         ('Running `python3 hi.py` prints "hello, you"', [Run("python3 hi.py", stdout_contains="hello, you")]),
         ("`grep -r TODO src` finds nothing", [Run("grep -r TODO src", exit=1)]),
+        ("`go test -race ./...` passes 5 times in a row", [Run("go test -race ./...", runs=5)]),
         ("File docs/a.md exists", [FileCheck("docs/a.md")]),
     ],
 )
@@ -31,7 +32,16 @@ def test_a_plain_statement_is_wholly_checked(sentence, expected):
     assert checks_in(sentence, COMMANDS, is_evidence=False) == (tuple(expected), True)
 
 
-@pytest.mark.parametrize("sentence", ["`make test` passes with 90% coverage", "Tests and lint pass"])
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "`make test` passes with 90% coverage",
+        "Tests and lint pass",
+        "Tests pass, including one for the empty cart",
+        "`make test` gives no warnings",
+        "`make test` passes 50 times in a row",
+    ],
+)
 def test_what_a_command_leaves_unproved_is_not_dropped(sentence):
     assert checks_in(sentence, COMMANDS, is_evidence=True) == ((Run("make test"),), False)
 
@@ -74,6 +84,7 @@ def test_nothing_is_run_that_is_not_plainly_a_check(sentence, is_evidence):
         ("Login works, verified by `pytest -k login`", Run("pytest -k login")),
         ("out.txt contains hi: `grep -q hi out.txt`", Run("grep -q hi out.txt")),
         ("`./smoke.sh` → OK", Run("./smoke.sh", stdout_contains="OK")),
+        ("`ls dist` → contains app.js", Run("ls dist", stdout_contains="app.js")),
         ("`make test` → OK", Run("make test")),
         ("`cat out.txt` → done", Run("cat out.txt", stdout_contains="done")),
         ("`curl localhost/up` → 200 OK", Run("curl localhost/up -s -o /dev/null -w '%{http_code}'", 0, None, "^200$")),
