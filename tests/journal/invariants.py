@@ -72,7 +72,7 @@ def check_batch(batch, history):
             case events.AttemptStarted():
                 at_work.add(event.stream)
                 assert len(at_work) <= batch.concurrency, "too many agents ran at once"
-            case events.AttemptEnded() | events.AttemptStopRequested():
+            case events.AttemptEnded():
                 at_work.discard(event.stream)
     assert (batch.status == "done") <= (proved == depends_on.keys()), "a batch is done without all of its goals"
 

@@ -80,8 +80,8 @@ def _give_up(batch: Batch, goals: dict[str, Goal]) -> list[Event]:
 
 
 def _admit(batch: Batch, goals: dict[str, Goal]) -> list[Event]:
-    """A goal that waits or has stopped holds no place, so it holds up no other."""
-    if sum(goal.has_turn for goal in goals.values()) >= batch.concurrency:
+    """A goal that waits or has stopped holds no place once its agent has gone, so it holds up no other."""
+    if sum(goal.has_turn or goal.attempt is not None for goal in goals.values()) >= batch.concurrency:
         return []
     for member in batch.members:
         goal, results = goals[member.stream], [_result_of(goals[stream]) for stream in member.depends_on]

@@ -60,13 +60,19 @@ def _advance_work(goal: Goal, world: World, now: datetime) -> list[Event]:
             return move(goal, "needs-decision", decision.kind, decision.text)
         if goal.status == "needs-decision":
             return _leave_the_stop(goal, world)
-    if goal.bases is None or (goal.first is None and not goal.has_turn):
+    if _awaits_its_turn(goal):
         return [stop] if (stop := limit_stop(goal, now)) else []
     if goal.unchecked:
         return _verify(goal, goal.unchecked)
     if goal.unjudged and goal.verdict:
         return _judge(goal, goal.verdict, world, now)
     return _next_round(goal, world, now)
+
+
+def _awaits_its_turn(goal: Goal) -> bool:
+    """Checks take a batch's place as rounds do, or resuming a batch would run those of all its goals at once."""
+    is_resumed = goal.status == "queued" and goal.unchecked is not None and not goal.verify_requested
+    return goal.bases is None or (not goal.has_turn and (goal.first is None or is_resumed))
 
 
 def _leave_the_stop(goal: Goal, world: World) -> list[Event]:
