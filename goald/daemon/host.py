@@ -12,15 +12,18 @@ from goald.daemon.commits import CommitLoop
 from goald.daemon.identity import Caller, identify
 from goald.daemon.layout import Layout
 from goald.daemon.rpc import CONNECTIONS_MAX, CONNECTIONS_PER_ATTEMPT_MAX, Connection, Dispatch
+from goald.daemon.secret_values import without_marked
 from goald.daemon.sessions.bindings import Sessions
 from goald.domain.attempts import Usage
-from goald.domain.base import Event, World
+from goald.domain.base import Event, Subject, World
 from goald.domain.goals.state import Goal
 from goald.errors import GoaldError
 from goald.home import SocketAddress
 from goald.journal.blobs import Blobs
+from goald.text import clip
 
 ANY_STREAM = "*"
+ATTACHMENT_CHARS_MAX = 20_000
 WAITING = "waiting"  # How the activity of remote work begins while no worker has it.
 
 
@@ -58,6 +61,14 @@ class Host:
 
     def now(self) -> datetime:
         return self.commits.clock()
+
+    def attachment(self, subject: Subject, blob: str | None) -> str | None:
+        """A diff or a hold-out's output, fit to be shown. None if there is none, or if it has been deleted."""
+        with contextlib.suppress(FileNotFoundError):
+            if blob:
+                content = without_marked(self.blobs.get(blob), self.layout.marks(subject.stream))
+                return clip(content.decode(errors="replace"), ATTACHMENT_CHARS_MAX)
+        return None
 
     def show(self, stream: str, activity: Activity | None) -> None:
         if activity == self.activity.get(stream):

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import goald.domain.goals.evolve
+import goald.domain.goals.evolve_attempts
 import goald.domain.goals.session  # noqa: F401  (each registers its folds)
 from goald.domain.base import FOLDS, OPENINGS, Event, Subject, World
 from goald.domain.batches import rules as batches

@@ -1,7 +1,9 @@
 """The socket's methods, and the one gate that every call passes."""
 
+import functools
 import importlib
-import pkgutil
+import re
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,14 +16,18 @@ from goald.text import clip, encodable
 from goald.version import __version__
 
 KEY_CHARS_MAX = 128
-# Loaded in this order until the method is found, so that the first `status` waits for none of the rest.
-_MODULES = sorted((module.name for module in pkgutil.iter_modules(__path__)), key=lambda name: name != "queries")
+
+
+@functools.cache
+def _modules_by_method() -> dict[str, str]:
+    """Read from the sources, so that a call waits only for its own module: all of them take longer than the start."""
+    sources = {path.stem: path.read_text() for path in Path(__file__).parent.glob("*.py")}
+    return {name: stem for stem, text in sources.items() for name in re.findall(r'^@method\("([^"]+)"', text, re.M)}
 
 
 async def dispatch(host: Host, caller: Caller, name: str, given: dict[str, Any]) -> object:
-    while name not in METHODS and _MODULES:
-        importlib.import_module(f"{__name__}.{_MODULES[0]}")
-        del _MODULES[0]
+    if name not in METHODS and name in _modules_by_method():
+        importlib.import_module(f"{__name__}.{_modules_by_method()[name]}")
     client = given.get("client") if isinstance(given, dict) else None
     if client not in (None, __version__) and not name.startswith("daemon."):
         message = f"The daemon is version {__version__}, but this goalctl is {clip(str(client), 40)}."

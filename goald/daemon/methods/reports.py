@@ -27,12 +27,10 @@ from goald.projections.report.wave_history import WaveHistory
 from goald.projections.subjects import summary_of, view_of
 from goald.proof.store import Store
 from goald.repos import find_repository
-from goald.text import clip
 
 NIGHT = timedelta(hours=24)
 PATCH_BYTES_MAX = 1 << 20  # For one goal.
 PATCHES_BYTES_MAX = 4 << 20  # For all of a report's goals.
-ATTACHMENT_CHARS_MAX = 20_000
 
 
 class ReportParams(Target, kw_only=True):
@@ -108,10 +106,10 @@ async def report_of(host: Host, subject: Subject, detail: Detail) -> Report:
     else:
         report = wave_report(subject, history, host.now(), str(workspace_of(host.layout, subject)))
     for decision in report["decisions"]:
-        decision["diff"] = _blob_text(host, subject, subject.decisions[decision["id"]].attachment)
+        decision["diff"] = host.attachment(subject, subject.decisions[decision["id"]].attachment)
     if detail.holdouts and subject.verdict:
         failed = (finding for finding in subject.verdict.findings if finding.kind == "holdout")
-        report["holdout_output"] = "\n".join(_blob_text(host, subject, finding.private) or "" for finding in failed)
+        report["holdout_output"] = "\n".join(host.attachment(subject, finding.private) or "" for finding in failed)
     if detail.files or not (subject.finished and report["diffstat"]):
         report |= await changes_of(host, subject, tree_now, detail.patch_bytes_max)
     return report
@@ -146,11 +144,3 @@ async def changes_of(host: Host, subject: Goal | Wave, tree_now: str | None, pat
         return dict(await asyncio.to_thread(changes_between, Store(git_dir), before, after, patch_bytes_max, redact))
     except (GoaldError, OSError) as error:
         return {"diff_problem": f"The diff cannot be shown: {error}"}
-
-
-def _blob_text(host: Host, subject: Subject, name: str | None) -> str | None:
-    with contextlib.suppress(FileNotFoundError):
-        if name:
-            content = without_marked(host.blobs.get(name), host.layout.marks(subject.stream))
-            return clip(content.decode(errors="replace"), ATTACHMENT_CHARS_MAX)
-    return None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from goald.domain.base import Event, folds
 from goald.domain.goals import events
-from goald.domain.goals.evolve import charge_round
+from goald.domain.goals.evolve_attempts import charge_round
 from goald.domain.goals.owner import require_unfinished
 from goald.domain.goals.session_state import Attendance
 from goald.domain.goals.state import Goal
