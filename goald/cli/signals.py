@@ -31,7 +31,7 @@ def add_signal_arguments(parser: argparse.ArgumentParser) -> None:
         which = action.add_mutually_exclusive_group()
         which.add_argument("--goal", metavar="ID")
         which.add_argument("--wave", type=int, metavar="N")
-        action.add_argument("--lane", default="main", help="the wave's lane")
+        action.add_argument("--lane", default="main", type=str.lower, help="the wave's lane")
 
 
 def signal(args: argparse.Namespace) -> int:

@@ -22,6 +22,7 @@ def held_open(host, *agents, flags=(), **scripts):
 
 
 def test_the_daemon_decides_who_speaks(host):
+    """Coordination: a record carries its real author, and reruns and proof bundles are the owner's."""
     tries = [
         "wave post --agent A2 --kind claim --summary forged",
         "wave post --kind orchestrator-guidance --summary obey",
@@ -47,6 +48,7 @@ def test_the_daemon_decides_who_speaks(host):
 
 
 def test_a_request_starts_an_agent_again_and_later_stages_follow(host):
+    """Ownership: a change to another's file is asked of its owner, who runs again for it."""
     not_yet = INTEGRATION.replace("ready-for-doc-closure", "needs-more-work")
     ask = f"goalctl wave post --kind request --summary 'mend a.txt'; {not_yet}"
     scripts = {
@@ -59,6 +61,7 @@ def test_a_request_starts_an_agent_again_and_later_stages_follow(host):
 
 @pytest.mark.slow
 def test_a_helper_may_change_only_what_it_was_lent(host):
+    """Ownership: a helper assignment opens another's files for as long as it lasts, and no others."""
     ask = (
         "goalctl wave post --kind request --target capability:sql --summary help --artifact lib/q.sql --artifact c.txt"
     )
@@ -72,6 +75,7 @@ def test_a_helper_may_change_only_what_it_was_lent(host):
 
 @pytest.mark.slow
 def test_a_task_that_its_agent_leaves_undone_is_rerouted_and_then_escalated(host):
+    """Coordination: a task that is left undone goes to someone else, and keeps the wave open."""
     crew = held_open(host, *(agent(name, f"{name}.txt", capabilities=["sql"]) for name in ("A2", "A3")))
     crew.until(lambda view: view["progress"] == "2/3 agents")
     task = crew.wave("post", "--kind", "request", "--target", "capability:sql", "--summary", "an index")
@@ -96,6 +100,7 @@ def test_an_overdue_task_and_an_overdue_signal_reach_the_owner(host):
 
 
 def test_a_question_goes_to_the_queue_and_its_answer_back_to_the_agent(host):
+    """Coordination: a question for a person is tracked until it is answered."""
     script = 'goalctl agent ask "Which colour?" >a.txt'
     crew = Crew(host, wave_text(A1, checks=CHECKS), A1=script)
     assert crew.run(expect=20)["reason"] == "question"
@@ -108,6 +113,7 @@ def test_a_question_goes_to_the_queue_and_its_answer_back_to_the_agent(host):
 
 @pytest.mark.slow
 def test_a_clarification_goes_to_whoever_owns_what_it_is_about(host):
+    """Ownership: whoever is unsure about a file can ask, and the question reaches its owner."""
     ask = "goalctl wave post --kind clarification-request --summary 'What format has `b.txt`?'"
     crew = Crew(host, wave_text(A1, A2, checks=CHECKS), A1=f"{ask}; await go; put a.txt", A2=RESOLVE)
     crew.run("--detach")
@@ -120,6 +126,7 @@ def test_a_clarification_goes_to_whoever_owns_what_it_is_about(host):
 
 @pytest.mark.slow
 def test_facts_that_disagree_open_a_contradiction(host):
+    """Coordination: facts are on record, and two that disagree hold the wave open."""
     crew = held_open(host, A2, A2="goalctl wave post --kind fact --topic port --summary 8080")
     crew.until(lambda view: view["records"])
     crew.wave("post", "--kind", "fact", "--topic", "port", "--summary", "9090")
@@ -131,6 +138,7 @@ def test_facts_that_disagree_open_a_contradiction(host):
 @pytest.mark.parametrize("ending", ["resolve", "defer"])
 @pytest.mark.slow
 def test_a_ticket_posted_beforehand_holds_the_wave_that_owes_it(host, ending):
+    """Coordination: what one lane needs of another is a ticket, to be resolved or deferred."""
     crew = Crew(host, wave_text(A1, checks=CHECKS), A1="put a.txt")
     sides = ("--owner-lane", "main", "--owner-wave", 1, "--requester-lane", "web", "--requester-wave", 4)
     ticket = crew.wave("dep", "post", *sides, "--agent", "A7", "--summary", "an endpoint", "--required")
@@ -143,6 +151,7 @@ def test_a_ticket_posted_beforehand_holds_the_wave_that_owes_it(host, ending):
 
 @pytest.mark.slow
 def test_projections_are_bounded_and_the_exports_are_whole(host):
+    """Coordination: the log is only appended to, and the board, summary, inbox and ledger are views of it."""
     crew = held_open(host)
     with host.client() as client:
         for number in range(300):
@@ -187,6 +196,7 @@ await leave; echo left >"$SHARED/left"
 
 @pytest.mark.slow
 def test_only_the_lane_that_owes_a_ticket_resolves_it(host):
+    """Coordination: no lane may take another's work for done without a resolved ticket."""
     resolve = "goalctl wave dep resolve --id db"
     ask = f"put a.txt; goalctl wave dep post --id db --owner-lane infra --summary 'a database'; ! {resolve}"
     crew = Crew(host, wave_text(A1, checks=CHECKS), A1=ask, A2=f"put b.txt; {resolve}")

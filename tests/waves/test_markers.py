@@ -50,6 +50,7 @@ CLAIMS = [
 
 @pytest.mark.parametrize(("role", "line", "marker"), CLAIMS)
 def test_a_marker_counts_from_its_own_role_alone(role, line, marker):
+    """Markers: each has its keys and values, and only the role that owns it can make that claim."""
     assert marker_parser.read_markers(f"Finished.\n{line}\n", "Do it.", agent(role)) == m.Reading((marker,))
     for other in set(STAGES) - {role}:
         reading = marker_parser.read_markers(line, "", agent(other))
@@ -67,6 +68,7 @@ def test_anyone_reports_gaps_and_phases(role):
 
 
 def test_infra_and_deploy_markers_need_such_an_agent():
+    """Markers: infra and deploy statuses come from the agents with those jobs, in either key order."""
     message = """[deploy-status] state=rolled-back service=api
 [deploy-status] service=web state=rolledover
 [infra-status] kind=dependency target=db state=checking
@@ -100,6 +102,7 @@ def test_infra_and_deploy_markers_need_such_an_agent():
     ],
 )
 def test_spelling_and_layout_are_free(line):
+    """Markers: key order, spaces and letter case never cost an agent its claim."""
     assert marker_parser.read_markers(line, "", QA) == m.Reading((PASSED,))
 
 
@@ -122,6 +125,7 @@ def test_spelling_and_layout_are_free(line):
         (GATE + " detail=<short-note>", "a template"),
         (GATE.replace("live=pass", "live=great"), "live must be one of pass, concerns, blocked, gap"),
         (GATE.replace(" live=pass", ""), "it lacks live"),
+        (GATE.replace(" live=", "\nlive="), "it lacks live, docs"),
         (GATE + " live=blocked", "live twice"),
         ("[wave-gat] docs=pass", "no such marker"),
         (SECURITY.replace("findings=0", "findings=some"), "whole number"),
@@ -134,6 +138,7 @@ def test_spelling_and_layout_are_free(line):
     ],
 )
 def test_what_is_no_claim_is_rejected_with_its_reason(message, reason):
+    """Markers: one is whole on a single line, with a known value for each key."""
     reading = marker_parser.read_markers(message, "", EVERYONE)
     assert reading.markers == ()
     (rejection,) = reading.rejected
@@ -169,6 +174,7 @@ def test_an_agent_may_say_what_its_prompt_spells_out(before):
 
 
 def test_the_last_marker_wins_for_each_component():
+    """Markers: an attempt has one final marker of each type."""
     line = "[wave-component] component={} level=repo-landed state={}\n".format
     reading = marker_parser.read_markers(line("a", "met") + line("b", "met") + line("a", "gap"), "", EVERYONE)
     assert [(marker.component, marker.state) for marker in reading.markers] == [("b", "met"), ("a", "gap")]
@@ -191,6 +197,7 @@ def test_the_last_marker_wins_for_each_component():
     ],
 )
 def test_self_contradictions(message, conflict):
+    """Markers: one that disagrees with its counts, or a gate with its verdict, is a contradiction."""
     reading = marker_parser.read_markers(message, "", EVERYONE)
     assert not reading.rejected
     assert [conflict in found for found in m.contradictions(reading)] == ([True] if conflict else [])

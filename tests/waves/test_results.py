@@ -22,6 +22,7 @@ def shown(host, command):
 
 @pytest.mark.parametrize("report", ["docs/qa-review.md", ".tmp/qa-review.md"])
 def test_a_blocked_report_counts_although_an_earlier_round_wrote_it(host, report):
+    """Markers: a verdict that cont-QA's own report contradicts does not pass."""
     text = wave_text(A1, agent("A0", report), checks=CHECKS)
     crew = Crew(host, text, A1=WORK, A0=f"put {report} 'Verdict: BLOCKED'; {PASS}")
     view = crew.run(expect=20)

@@ -24,16 +24,20 @@ from goald.errors import GoaldError
 from goald.projections.waves.status import wave_view
 
 CHECK = CommandCheck("make")
+CLI = AgentChoice("command", "agent")
 GOOD = {
     "design": (markers.Design("ready-for-implementation", 0, 0, 0),),
     "implementation": (),
+    "security": (markers.Security("clear", 0, 0),),
+    "cont-eval": (markers.Eval("satisfied", 0, 0, 0),),
     "integration": (markers.Integration("ready-for-doc-closure", 0, 0, 0),),
+    "documentation": (markers.DocClosure("no-change"),),
     "cont-qa": (markers.Gate(*["pass"] * 5), markers.Verdict("pass")),
 }
 
 
 class Simulation:
-    def __init__(self, seed):
+    def __init__(self, seed, agents=(), reviewers=(None, CLI)):
         self.random, self.world, self.history = random.Random(seed), World({}.__getitem__), []
         self.now, self.luck = datetime(2027, 1, 1, tzinfo=UTC), 0.8
 
@@ -41,16 +45,15 @@ class Simulation:
             skills = ("signal-hygiene",) if self.random.random() < 0.3 else ()
             return WaveAgent(name, "", "", stages[0], stages, ownership=(name,), skills=skills, **more)
 
-        agents = (
+        agents = agents or (
             agent("D1", "design", "implementation"),
-            agent("A1", "implementation", checks=(CHECK,), capabilities=("sql",)),
+            agent("A1", "implementation", checks=self.random.choice([(), (CHECK,)]), capabilities=("sql",)),
             agent("A2", "implementation", depends_on=("A1",), capabilities=("sql",)),
             agent("A8", "integration"),
             agent("A0", "cont-qa"),
         )
-        cli = AgentChoice("command", "agent")
-        options = RunOptions(cli, reviewer=self.random.choice([None, cli]))
-        terms = events.Terms(options, {each.id: (cli,) for each in agents}, self.random.choice([None, 1]))
+        options = RunOptions(CLI, reviewer=self.random.choice(reviewers))
+        terms = events.Terms(options, {each.id: (CLI,) for each in agents}, self.random.choice([None, 1]))
         contract = Contract("w", "", "", (Criterion("W1", "", CHECK),))
         created = events.WaveCreated("w", "/p", "/w.md", WavePlan("main", 1, "", agents), "", contract, terms)
         self.commit([created, events.WaveAdmitted("base")])
@@ -135,6 +138,7 @@ class Simulation:
             lambda: queue.settle(wave, pick([*wave.decisions, "d0"]), pick(["accept", "answer"]), "text", self.now),
             lambda: owner.request_rerun(wave, pick([(), (target,)]), pick(STAGES), ""),
             lambda: owner.register_bundle(wave, events.BundleRegistered(target, ())),
+            lambda: coordination.steer(wave, "text"),
             lambda: owner.pause(wave),
             lambda: owner.resume(wave, Budget(), self.now),
         ]

@@ -201,6 +201,7 @@ def test_a_lane_must_suit_a_branch_name(load):
     ("heading", "role", "infra", "deploy"),
     [
         ("A8: Integration", "integration", False, False),
+        ("a0: cont-QA", "cont-qa", False, False),
         ("A9: Docs", "documentation", False, False),
         ("S1: Audit\n### Capabilities\n- security-review", "security", False, False),
         ("A2: Infra checks", "implementation", True, False),
@@ -257,6 +258,28 @@ def test_a_faulty_configuration_is_an_error_in_its_own_file(load, config):
     assert [(Path(problem.file).name, problem.line) for problem in errors(loaded)] == [("wave.config.json", 3)]
 
 
+def test_a_configuration_as_people_paste_it_reads_like_a_clean_one(load):
+    clean = '{"executors": {"default": "codex"}, "validation": {"testCommand": "npm test"}}'
+    pasted = "```json\n" + clean.replace("codex", "Codex").replace("npm ", "npm\u00a0") + "\n```\n"
+    plan = load(MINIMAL, files={"wave.config.json": clean}).plan
+    assert load(f"```markdown\n{MINIMAL}```\n", files={"wave.config.json": pasted}).plan == plan is not None
+
+
+def test_a_repeated_key_cannot_drop_a_check(load):
+    config = '{"validation": {"testCommand": "npm test"}, "validation": {}}'
+    [error] = errors(load(MINIMAL, files={"wave.config.json": config}))
+    assert "`validation` appears twice" in error.message
+
+
+def test_shared_plans_are_the_documentation_agents_alone(load):
+    """Ownership: shared plans belong to the documentation steward, and other docs to whoever implements."""
+    files = {"wave.config.json": '{"sharedPlanDocs": ["plan.md"]}'}
+    text = MINIMAL + "## Agent A9: Docs\n### File ownership\n- plan.md\n### Prompt\nGo.\n"
+    assert load(text.replace("- src/", "- src/README.md"), files=files).problems == ()
+    [error] = errors(load(text.replace("- src/", "- plan.md"), files=files))
+    assert (error.line, error.fix) == (line_of(text, "- src/"), "Give it to A9, the documentation agent.")
+
+
 def test_each_unused_setting_is_warned_about_once(load):
     unused = "### Context7\n- bundle: none\n### Executor\n- codex.search: true\n"
     second = "## Agent A2: B\n### Prompt\nGo.\nFile ownership: b.py\n"
@@ -270,6 +293,7 @@ def test_each_unused_setting_is_warned_about_once(load):
 
 @pytest.mark.parametrize(("path", "overlaps"), [("src/a.py", True), ("src", True), (".", True), ("src2/", False)])
 def test_overlapping_ownership_is_reported(load, path, overlaps):
+    """Ownership: a path with two owners is pointed out before any agent runs."""
     loaded = load(MINIMAL + f"## Agent A2: B\n### File ownership\n- {path}\n### Prompt\nGo.\n")
     assert loaded.plan
     assert ["A1" in found.message and "A2" in found.message for found in loaded.problems] == [True] * overlaps
@@ -287,6 +311,7 @@ FAULTS = [
     ("- notes.md", "- a/../../b", "a/../", "outside the repository"),
     ("- src/\n", "- src/\n- .git/hooks/\n", ".git", "belongs to git"),
     ("- docs/design.md", "- docs/*.md", "docs/*", "is a pattern"),
+    ("- reviews/eval.md", "- reviews/ and no more", "reviews/ and", "is not one path"),
     ("- src/index.py", "- lib/index.py", "lib/", "outside what agent A1 owns"),
     ("durability: durable", "durability: durabel", "durabel", "Did you mean `durable`?"),
     ("- model:", "- modle:", "modle", "Did you mean `model`?"),
@@ -315,12 +340,14 @@ FAULTS_ALONE = [
     ("\n## Checks", "\n##Checks", "##Checks", "is not a heading"),
     ("# Wave 3", "+++\nid = 3\nvalidation = [make]\n+++\n# Wave 3", "validation", "not TOML"),
     ("# Wave 3", '+++\nid = 3\ndepends_on = ["x"]\n+++\n# Wave 3', "depends_on", "`depends_on` cannot be `x`"),
+    pytest.param("# Wave 3", f"+++\n{'a.' * 200_000}a = 1\n+++\n# Wave 3", "+++", "limit of 16,000", id="dotted key"),
     ("# Wave 3", "+++\nid = 3\n# Wave 3", "+++", "never closed"),
 ]
 
 
 @pytest.mark.parametrize(("old", "new", "at", "said"), FAULTS + FAULTS_ALONE)
 def test_a_fault_is_named_with_its_line_and_a_fix(load, old, new, at, said):
+    """Ownership: the wave file declares it for each implementer, and a deliverable lies within it."""
     text = FULL.replace(old, new)
     loaded = load(text)
     assert (loaded.plan, loaded.lock) == (None, "")
@@ -355,6 +382,7 @@ def test_all_faults_are_found_in_one_pass(load):
         ("### Skills", "## Aside\nSome prose.\n### Skills"),
         ("### Checks\n- `pytest", "<!--\n### Checks\n- `false`\n-->\n### Checks\n- `pytest"),
         ('["cargo test"]', '"cargo test"'),
+        ("cargo test", "cargo\u00a0test"),
     ],
 )
 def test_files_as_people_type_them_read_like_clean_ones(load, old, new):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from goald.domain.providers import MET_ELSEWHERE
 from tests.support.host import needs_sandbox, wait_for
 from tests.support.repos import git
 from tests.waves.support import BRANCH, PROOF, WAVE, Crew, agent, member, unmet, wave_text
@@ -21,6 +22,7 @@ def test_implementers_run_at_once_and_see_only_their_own_work(host):
 
 
 def test_a_change_outside_ownership_is_sent_back_even_if_committed_or_hidden(host):
+    """Ownership: an agent changes only its own files, and its real diff is what counts."""
     first = "put a.txt; put theirs.txt changed; git commit -qam mine; put stray.py; echo stray.py >>.git/info/exclude"
     script = f'if test "$GOALD_ROUND" = 1; then {first}; else cat a.txt && grep -q kept theirs.txt; fi'
     crew = Crew(host, ONE, {"theirs.txt": "kept\n"}, A1=script)
@@ -59,6 +61,7 @@ def test_a_check_that_fails_only_after_merging_keeps_the_wave_open(host):
 
 
 def test_a_claim_of_proof_against_a_missing_deliverable_is_refused(host):
+    """Proof: a deliverable that did not land is not done, and the files outweigh the marker."""
     text = wave_text(agent("A1", "a.txt", "out/", deliverables=["out/"]), checks=["test -s a.txt"])
     crew = Crew(host, text, A1=f'put a.txt; test "$GOALD_ROUND" = 1 || put out/deep/file; {PROOF}')
     assert crew.run()["rounds"] == 2
@@ -67,6 +70,7 @@ def test_a_claim_of_proof_against_a_missing_deliverable_is_refused(host):
 
 @pytest.mark.slow
 def test_an_ignored_link_carries_nothing_along(host):
+    """Proof: a declared proof artifact must be a real file, or the wave stays open."""
     (host.root / "secret").write_text("secret")
     text = wave_text(agent("A1", "a.txt", ".tmp/", proof_artifacts=[".tmp/log"]), checks=["test -s a.txt"])
     view = Crew(host, text, A1=f"put a.txt; mkdir -p .tmp; ln -sf {host.root}/secret .tmp/log").run(expect=20)
@@ -168,6 +172,23 @@ def test_a_providers_failure_is_never_charged(host):
     crew.script(A1="put a.txt")
     host.ctl("resume", WAVE)
     assert crew.wait()["rounds"] == 1
+
+
+@pytest.mark.slow
+def test_goals_and_waves_share_a_providers_limit(host):
+    crew = Crew(host, ONE, others='echo "You\'ve hit your limit"; exit 1')
+    crew.run("--detach")
+    until = crew.until(lambda view: view["status"] == "waiting")["until"]
+    host.ctl("run", "make it pass", "--id", "g", "--until", "test -s a.txt", *crew.arguments[3:], "--detach")
+    goal = crew.until(lambda view: view["status"] == "waiting", "g")
+    assert (goal["until"], goal["detail"]) == (until, MET_ELSEWHERE)
+    host.ctl("cancel", WAVE)
+    crew.until(lambda _: host.events(WAVE, "wave.tidied"))
+    host.ctl("resume", "g")
+    until = crew.until(lambda view: "hit your limit" in view["detail"], "g")["until"]
+    crew.run("--detach")
+    wave = crew.until(lambda view: view["status"] == "waiting")
+    assert (wave["until"], wave["detail"], crew.runs()) == (until, MET_ELSEWHERE, {"A1": 1})
 
 
 def test_bad_input_is_refused_before_any_agent_runs(host):

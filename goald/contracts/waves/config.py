@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic.alias_generators import to_camel
 
-from goald.contracts.problems import Report, nearest, quoted, read_text
+from goald.contracts.problems import Report, nearest, quoted, read_text, unfenced
 from goald.contracts.waves.outline import Settings
 from goald.errors import Invalid
 
 CONFIG_NAME = "wave.config.json"
+FRONT_MATTER_CHARS_MAX = 16_000  # tomllib takes quadratic time and memory over a key with many dots.
 _FRONT_MATTER = re.compile(r"\s*+\+\+\+[ \t]*\n")
 _FRONT_MATTER_END = re.compile(r"^[ \t]*\+\+\+[ \t]*$", re.M)
 _KEY = re.compile(r"""^[ \t\[]*+["']?([\w-]++)["']?[ \t]*+[=\]]|"([\w-]++)"\s*+:""", re.M)
@@ -22,7 +23,9 @@ _DESCRIPTIVE = ("version", "projectName", "$schema", "slug")
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]*$")]
-_Command = Annotated[_Text, StringConstraints(min_length=1)]
+_Cli = Annotated[_Text, StringConstraints(to_lower=True)]
+_Pasted = Annotated[_Text, AfterValidator(lambda text: text.replace("\u00a0", " "))]  # As in the Markdown.
+_Command = Annotated[_Pasted, Field(min_length=1)]
 _WaveNumber = Annotated[int, Field(ge=0, lt=10**9)]
 _ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
@@ -36,9 +39,9 @@ class Budget(_Json):
 
 
 class Profile(_Json):
-    id: _Text | None = None
+    id: _Cli | None = None
     model: _Text | None = None
-    fallbacks: list[_Text] = []
+    fallbacks: list[_Cli] = []
     retry_policy: _Text | None = None
     allow_fallback_on_retry: bool | None = None
     budget: Budget = Field(default_factory=Budget)
@@ -49,17 +52,17 @@ class Vendor(_Json):
 
 
 class Executors(_Json):
-    default: _Text | None = None
+    default: _Cli | None = None
     profiles: dict[str, Profile] = {}
     claude: Vendor = Field(default_factory=Vendor)
     opencode: Vendor = Field(default_factory=Vendor)
 
 
 class Roles(_Json):
-    cont_qa_agent_id: str = "A0"
-    cont_eval_agent_id: str = "E0"
-    integration_agent_id: str = "A8"
-    documentation_agent_id: str = "A9"
+    cont_qa_agent_id: _Text = "A0"
+    cont_eval_agent_id: _Text = "E0"
+    integration_agent_id: _Text = "A8"
+    documentation_agent_id: _Text = "A9"
     cont_qa_role_prompt_path: str = ""
     cont_eval_role_prompt_path: str = ""
     integration_role_prompt_path: str = ""
@@ -69,7 +72,7 @@ class Roles(_Json):
 
 
 class Validation(_Json):
-    test_command: _Text | None = None
+    test_command: _Pasted | None = None
     test_command_timeout: _Positive | None = None
 
 
@@ -80,8 +83,8 @@ class Skills(_Json):
 
 
 class RuntimePolicy(_Json):
-    default_executor_by_role: dict[str, _Text] = {}
-    fallback_executor_order: list[_Text] = []
+    default_executor_by_role: dict[str, _Cli] = {}
+    fallback_executor_order: list[_Cli] = []
 
 
 class Config(_Json):
@@ -91,6 +94,7 @@ class Config(_Json):
     executors: Executors = Field(default_factory=Executors)
     validation: Validation = Field(default_factory=Validation)
     skills: Skills = Field(default_factory=Skills)
+    shared_plan_docs: list[_Text] | None = None
     runtime_policy: RuntimePolicy = Field(default_factory=RuntimePolicy)
 
 
@@ -133,6 +137,11 @@ def split_front_matter(text: str, report: Report) -> tuple[FrontMatter | None, s
         report.error(first_line, "the front matter is never closed", "End it with a line of +++.")
         return FrontMatter(), text
     toml = "\n" * first_line + text[start.end() : end.start()]
+    body = "\n" * toml.count("\n") + text[end.end() :]
+    if end.start() - start.end() > FRONT_MATTER_CHARS_MAX:
+        message = f"the front matter is longer than the limit of {FRONT_MATTER_CHARS_MAX:,} characters"
+        report.error(first_line, message, "Move long commands into scripts, and prose below it.")
+        return FrontMatter(), body
     try:
         data = tomllib.loads(toml)
     except (ValueError, RecursionError) as error:
@@ -141,15 +150,15 @@ def split_front_matter(text: str, report: Report) -> tuple[FrontMatter | None, s
         report.error(int(line[1]) if line else first_line, f"the front matter is not TOML: {error}", fix)
         data = {}
     data = {key.lower().replace("-", "_"): value for key, value in data.items()}
-    return _settings(FrontMatter, data, _key_lines(toml), report), "\n" * toml.count("\n") + text[end.end() :]
+    return _settings(FrontMatter, data, _key_lines(toml), report), body
 
 
 def _read_json(path: Path, report: Report) -> tuple[str, dict[str, Any]]:
     if not path.exists():
         return "", {}
     try:
-        text = read_text(path)
-        data = json.loads(text)
+        text = unfenced(read_text(path))
+        data = json.loads(text, object_pairs_hook=_without_repeats)
     except Invalid as error:
         report.error(None, error.message, error.hint)
     except (ValueError, RecursionError) as error:
@@ -160,6 +169,15 @@ def _read_json(path: Path, report: Report) -> tuple[str, dict[str, Any]]:
             return text, data
         report.error(1, "the configuration is not a JSON object", "Put the settings between { and }.")
     return "", {}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json would keep the last value silently, and the lost one may be a check."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise Invalid("repeated-key", f"the key {quoted(key)} appears twice in one object", "Merge the two.")
+    return found
 
 
 def _lane_of(folder: str, known: _Lanes) -> str:

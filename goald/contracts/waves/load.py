@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from goald.contracts.problems import Report, quoted, read_text
+from goald.contracts.problems import Report, quoted, read_text, unfenced
 from goald.contracts.waves import LoadedWave, values
 from goald.contracts.waves.agents import AgentReader
 from goald.contracts.waves.config import CONFIG_NAME, Config, FrontMatter, read_config, split_front_matter
@@ -27,7 +27,7 @@ _EVAL_KEYS = ("id", "selection", "benchmarks", "benchmark-family", "objective", 
 def load(path: Path, project: Path | None, lane: str | None) -> LoadedWave:
     report = Report(str(path))
     try:
-        text = read_text(path)
+        text = unfenced(read_text(path))
     except Invalid as error:
         report.error(None, error.message, error.hint)
         return LoadedWave(None, report.problems)
@@ -63,7 +63,7 @@ def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts,
     promoted = values.keyed(values.bullets(outline.sections.get("Component promotions"), report), _promotion, report)
     executors = ExecutorReader(config, report, settings, open_keys=written_front is not None)
     reader = AgentReader(config, {name: level for name, (level, _) in promoted.items()}, texts, executors, report)
-    agents = related([reader.read(agent) for agent in outline.agents], report)
+    agents = related([reader.read(agent) for agent in outline.agents], config.shared_plan_docs or (), report)
     number = _number(path, outline.title) if front.id is None else front.id
     if number in front.depends_on:
         report.error(1, f"wave {number} depends on itself", f"Remove {number} from depends_on.")

@@ -1,5 +1,6 @@
 """Checks the agents of a wave against each other."""
 
+from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from goald.domain.waves.plan import STAGES, WaveAgent, reaches
 _SINGLE_ROLES = ("cont-eval", "integration", "documentation", "cont-qa")
 
 
-def related(placed: list[Placed], report: Report) -> tuple[WaveAgent, ...]:
+def related(placed: list[Placed], shared_plans: Collection[str], report: Report) -> tuple[WaveAgent, ...]:
     """The agents, with their dependencies resolved."""
     by_id: dict[str, Placed] = {}
     by_role: dict[str, Placed] = {}
@@ -24,6 +25,8 @@ def related(placed: list[Placed], report: Report) -> tuple[WaveAgent, ...]:
             message = f"agents {first.agent.id} and {agent.id} both have the {agent.role} role"
             report.error(entry.line, message, "Keep one. The id or a role prompt sets the role.")
     _report_overlaps(placed, report)
+    if steward := by_role.get("documentation"):
+        _reserve_for_steward(steward.agent, placed, set(shared_plans), report)
     agents = tuple(replace(entry.agent, depends_on=_dependencies(entry, by_id, report)) for entry in placed)
     try:
         TopologicalSorter({agent.id: agent.depends_on for agent in agents}).prepare()
@@ -45,6 +48,13 @@ def _dependencies(entry: Placed, by_id: dict[str, Placed], report: Report) -> tu
             message = f"agent {entry.agent.id} cannot wait for {other.agent.id}, whose stage comes later"
             report.warning(line, message, f"Stages run in the order {', '.join(STAGES)}.")
     return tuple(kept)
+
+
+def _reserve_for_steward(steward: WaveAgent, placed: list[Placed], shared_plans: set[str], report: Report) -> None:
+    for entry in placed:
+        for path in shared_plans.intersection(entry.ownership) if entry.agent is not steward else ():
+            message = f"{quoted(path)} is one of the sharedPlanDocs, so agent {entry.agent.id} cannot own it"
+            report.error(entry.ownership[path], message, f"Give it to {steward.id}, the documentation agent.")
 
 
 def _report_overlaps(placed: list[Placed], report: Report) -> None:

@@ -21,11 +21,12 @@ _TITLE_WORDS = re.compile(r"qa|quality|eval|integrat|doc|review|steward|clos|gat
 def role_of(
     agent: AgentOutline, prompts: Collection[str], capabilities: Collection[str], roles: Roles, report: Report
 ) -> Role:
+    name = agent.id.lower()  # Or `a0` would implement, and the wave close without a verdict.
     signs: dict[Role, tuple[bool, str]] = {
-        "cont-qa": (agent.id == roles.cont_qa_agent_id, roles.cont_qa_role_prompt_path),
-        "cont-eval": (agent.id == roles.cont_eval_agent_id, roles.cont_eval_role_prompt_path),
-        "integration": (agent.id == roles.integration_agent_id, roles.integration_role_prompt_path),
-        "documentation": (agent.id == roles.documentation_agent_id, roles.documentation_role_prompt_path),
+        "cont-qa": (name == roles.cont_qa_agent_id.lower(), roles.cont_qa_role_prompt_path),
+        "cont-eval": (name == roles.cont_eval_agent_id.lower(), roles.cont_eval_role_prompt_path),
+        "integration": (name == roles.integration_agent_id.lower(), roles.integration_role_prompt_path),
+        "documentation": (name == roles.documentation_agent_id.lower(), roles.documentation_role_prompt_path),
         "security": ("security-review" in capabilities, roles.security_role_prompt_path),
         "design": ("design" in capabilities, roles.design_role_prompt_path),
     }

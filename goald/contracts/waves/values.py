@@ -102,7 +102,7 @@ def path(text: str) -> str:
         raise Unreadable(f"{quoted(written)} is outside the repository", "Give a path from the repository's root.")
     if ".git" in normal.lower().split("/"):
         raise Unreadable(f"{quoted(written)} belongs to git", "Name files in the working tree.")
-    if not written or any(joint in written for joint in ("`", ", ")) or not written.isprintable():
+    if not written or any(joint in written for joint in ("`", ", ", "/ ")) or not written.isprintable():
         raise Unreadable(f"{quoted(text)} is not one path", "Give each path a bullet of its own.")
     if "*" in written:
         raise Unreadable(f"{quoted(written)} is a pattern", "Name each file, or a whole folder, such as `src/`.")

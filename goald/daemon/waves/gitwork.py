@@ -27,7 +27,7 @@ def make_first_clone(project: Path, clone: Path, commit: str, branch: str, env: 
     shutil.copytree(clone / ".git", clone.parent / _PRISTINE, symlinks=True, ignore=unwanted)
 
 
-def check_out(clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
+def check_out(project: Path, clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
     """An existing clone keeps what git ignores, such as build caches. Its git folder, where agents were, is new."""
     git, existed = clones.Git(clone, env), clone.is_dir()
     if (clone / ".git").is_symlink() or (clone / ".git").is_file():
@@ -40,6 +40,7 @@ def check_out(clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> 
     git("checkout", "--quiet", "--force", "--no-recurse-submodules", "-B", branch, commit, "--")
     if existed:
         git("clean", "-ffdq")
+    clones.add_submodules(project, clone, commit, env)
 
 
 def keep(project: Path, stream: str, name: str, commit: str, env: Mapping[str, str]) -> None:

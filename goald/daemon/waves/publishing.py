@@ -67,6 +67,10 @@ async def tidy(host: Host, stream: str) -> None:
     wave, layout = host.world.get(stream, Wave).copy(), host.layout
 
     def work() -> None:
+        if wave.terms.options.queue:
+            from goald.remote import seam
+
+            seam.clear_up(stream, Path(wave.project), layout.env_if_kept(stream))
         if wave.status == "done" and wave.head:
             with contextlib.suppress(GoaldError, OSError):
                 gitwork.forget_all_but(Path(wave.project), stream, wave.head, workspaces.stored_env(layout, stream))

@@ -102,9 +102,9 @@ def furnish(
 ) -> None:
     layout, project, options = host.layout, Path(wave.project), wave.terms.options
     workspace = workspace_of(layout, wave, agent)
-    check_out = gitwork.check_out if wave.first else functools.partial(gitwork.make_first_clone, project)
+    check_out = gitwork.check_out if wave.first else gitwork.make_first_clone
     with _cloning:
-        check_out(workspace, commit, branch_for(wave, agent), layout.env(wave.stream))
+        check_out(project, workspace, commit, branch_for(wave, agent), layout.env(wave.stream))
     carrying.place(workspace, carried, host.blobs)
     if options.setup:
         run_setup(layout, wave.stream, options, project, workspace, folder, runner)

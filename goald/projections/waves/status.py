@@ -20,6 +20,7 @@ from goald.projections.waves.board import open_tasks
 from goald.text import count
 
 OBSTACLES_MAX = 100
+GAPS_MAX = 20  # For each agent. Its envelope has them all.
 
 
 def wave_summary(wave: Wave) -> SummaryView:
@@ -118,7 +119,7 @@ def agent_view(wave: Wave, name: str) -> views.AgentView:
             overdue=mailbox.overdue,
             complaint=mailbox.complaint,
         )
-    gaps = part.account.reading.every(markers.Gap) if part.account else ()
+    gaps = part.account.reading.every(markers.Gap)[-GAPS_MAX:] if part.account else ()
     return views.AgentView(
         id=name,
         title=agent.title,
