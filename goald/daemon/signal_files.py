@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -17,13 +17,14 @@ from goald.daemon.layout import ACK_FILE, SIGNAL_FILE
 from goald.daemon.logs import log
 from goald.domain import signals
 from goald.domain.base import Event, Subject
-from goald.domain.mailboxes import Ack
+from goald.domain.mailboxes import TERMINAL, Ack
 from goald.files import read_untrusted
 from goald.projections.signals import signal_document
 from goald.projections.subjects import signal_attachments, signal_keys
 
 ACK_BYTES_MAX = 16 << 10
 RESCAN_S = 10.0
+WATCHER_START_S = 0.5
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 HALF_WRITTEN_GRACE_S = 0.5  # A shell's `>` leaves the file empty for a moment, which is no fault.
 
@@ -77,7 +78,7 @@ class SignalFiles:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._tasks: set[asyncio.Task[None]] = set()
-        self._watching = False
+        self._running: set[object] = set()
         self._awaited: set[tuple[str, str]] = set()  # Streams and agents that owe an ack.
         self._unwritten: set[tuple[str, str]] = set()
         self._seen: dict[Path, int] = {}  # When each ack file that has been read was last changed.
@@ -86,7 +87,7 @@ class SignalFiles:
     def start(self) -> None:
         self._spawn(self._catch_up())
 
-    def _spawn(self, work: Any) -> None:
+    def _spawn(self, work: Coroutine[object, object, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
@@ -121,14 +122,22 @@ class SignalFiles:
         mailbox = subject.mailboxes[agent]
         owes_ack = mailbox.expects_ack and mailbox.should_wake and not subject.finished
         (self._awaited.add if owes_ack else self._awaited.discard)((stream, agent))
-        if not self._watching:
-            self._watching = True
-            self._spawn(self._watch())
-            self._spawn(self._rescan())
+        self._keep_running(self._rescan)
+        # The watcher is slow to load and never quite idle, and most agents just do their work and exit.
+        if mailbox.ack.version or (
+            mailbox.state.signal not in TERMINAL and (mailbox.expects_ack or mailbox.should_wake)
+        ):
+            self._keep_running(self._watch)
+
+    def _keep_running(self, work: Callable[[], Coroutine[object, object, None]]) -> None:
+        if work not in self._running:
+            self._running.add(work)
+            self._spawn(work())
 
     async def _watch(self) -> None:
         watchfiles = await asyncio.to_thread(__import__, "watchfiles")
         root = self._host.layout.signals_root
+        asyncio.get_running_loop().call_later(WATCHER_START_S, self._look_for_acks)  # It sees only what comes later.
         while True:
             try:
                 root.mkdir(mode=0o700, exist_ok=True)
@@ -146,11 +155,14 @@ class SignalFiles:
             await asyncio.sleep(RESCAN_S)
             for stream, agent in list(self._unwritten):
                 self._write(stream, agent, attachments=True)
-            for stream, agent in list(self._awaited):
-                path = self._host.layout.signals(stream, agent) / ACK_FILE
-                with contextlib.suppress(OSError):
-                    if path.lstat().st_ctime_ns != self._seen.get(path):
-                        self._spawn(self._read_ack(stream, agent))
+            self._look_for_acks()
+
+    def _look_for_acks(self) -> None:
+        for stream, agent in self._awaited:
+            path = self._host.layout.signals(stream, agent) / ACK_FILE
+            with contextlib.suppress(OSError):
+                if path.lstat().st_ctime_ns != self._seen.get(path):
+                    self._spawn(self._read_ack(stream, agent))
 
     async def _read_ack(self, stream: str, agent: str, patient: bool = True) -> None:
         path = self._host.layout.signals(stream, agent) / ACK_FILE

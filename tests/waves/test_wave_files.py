@@ -265,6 +265,12 @@ def test_a_configuration_as_people_paste_it_reads_like_a_clean_one(load):
     assert load(f"```markdown\n{MINIMAL}```\n", files={"wave.config.json": pasted}).plan == plan is not None
 
 
+@pytest.mark.parametrize("config", ['{"\\ud800": 1}', '{"\\ud800": 1, "\\ud800": 2}', '{"defaultLane": "\\ud800"}'])
+def test_half_a_character_in_the_configuration_is_named_in_text_that_can_be_stored(load, config):
+    [problem] = load(MINIMAL, files={"wave.config.json": config}).problems
+    assert msgspec.json.decode(msgspec.json.encode(problem))["file"].endswith("wave.config.json")
+
+
 def test_a_repeated_key_cannot_drop_a_check(load):
     config = '{"validation": {"testCommand": "npm test"}, "validation": {}}'
     [error] = errors(load(MINIMAL, files={"wave.config.json": config}))
@@ -339,7 +345,8 @@ FAULTS_ALONE = [
     ("Build the index.", "```sh", "```text", "another code fence"),
     ("\n## Checks", "\n##Checks", "##Checks", "is not a heading"),
     ("# Wave 3", "+++\nid = 3\nvalidation = [make]\n+++\n# Wave 3", "validation", "not TOML"),
-    ("# Wave 3", '+++\nid = 3\ndepends_on = ["x"]\n+++\n# Wave 3', "depends_on", "`depends_on` cannot be `x`"),
+    ("# Wave 3", '+++\nid = 3\ndepends_on = ["x"]\n+++\n# Wave 3', "depends_on", "`depends_on` has a value that"),
+    ("# Wave 3", '+++\nvalidation = "a\\u0000"\n+++\n# Wave 3', "+++", "holds an escape"),
     pytest.param("# Wave 3", f"+++\n{'a.' * 200_000}a = 1\n+++\n# Wave 3", "+++", "limit of 16,000", id="dotted key"),
     ("# Wave 3", "+++\nid = 3\n# Wave 3", "+++", "never closed"),
 ]

@@ -7,9 +7,9 @@ from typing import Any
 
 from goald.contracts.problems import Report, quoted
 from goald.contracts.waves import roles, values
-from goald.contracts.waves.config import Config
 from goald.contracts.waves.executors import ExecutorReader
 from goald.contracts.waves.outline import AgentOutline, Line, Section
+from goald.contracts.waves.settings import Config
 from goald.contracts.waves.texts import ProjectTexts
 from goald.domain.waves import plan
 from goald.domain.waves.plan import ComponentLevel, ExitContract, ProofArtifact, WaveAgent

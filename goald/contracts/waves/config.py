@@ -1,18 +1,19 @@
-"""The two structured sources of a wave's settings: wave.config.json and the file's own TOML front matter."""
+"""Reads the two structured sources of a wave's settings: wave.config.json and the file's own TOML front matter."""
 
 import json
 import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
-from pydantic.alias_generators import to_camel
+import msgspec
 
 from goald.contracts.problems import Report, nearest, quoted, read_text, unfenced
-from goald.contracts.waves.outline import Settings
+from goald.contracts.waves.outline import UnusedSettings
+from goald.contracts.waves.settings import Config, FrontMatter, Lanes
 from goald.errors import Invalid
+from goald.text import encodable
 
 CONFIG_NAME = "wave.config.json"
 FRONT_MATTER_CHARS_MAX = 16_000  # tomllib takes quadratic time and memory over a key with many dots.
@@ -21,107 +22,14 @@ _FRONT_MATTER_END = re.compile(r"^[ \t]*\+\+\+[ \t]*$", re.M)
 _KEY = re.compile(r"""^[ \t\[]*+["']?([\w-]++)["']?[ \t]*+[=\]]|"([\w-]++)"\s*+:""", re.M)
 _DESCRIPTIVE = ("version", "projectName", "$schema", "slug")
 
-_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]*$")]
-_Cli = Annotated[_Text, StringConstraints(to_lower=True)]
-_Pasted = Annotated[_Text, AfterValidator(lambda text: text.replace("\u00a0", " "))]  # As in the Markdown.
-_Command = Annotated[_Pasted, Field(min_length=1)]
-_WaveNumber = Annotated[int, Field(ge=0, lt=10**9)]
-_ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-
-
-class _Json(BaseModel):
-    model_config = ConfigDict(extra="allow", alias_generator=to_camel, defer_build=True)
-
-
-class Budget(_Json):
-    minutes: _Positive | None = None
-
-
-class Profile(_Json):
-    id: _Cli | None = None
-    model: _Text | None = None
-    fallbacks: list[_Cli] = []
-    retry_policy: _Text | None = None
-    allow_fallback_on_retry: bool | None = None
-    budget: Budget = Field(default_factory=Budget)
-
-
-class Vendor(_Json):
-    model: _Text | None = None
-
-
-class Executors(_Json):
-    default: _Cli | None = None
-    profiles: dict[str, Profile] = {}
-    claude: Vendor = Field(default_factory=Vendor)
-    opencode: Vendor = Field(default_factory=Vendor)
-
-
-class Roles(_Json):
-    cont_qa_agent_id: _Text = "A0"
-    cont_eval_agent_id: _Text = "E0"
-    integration_agent_id: _Text = "A8"
-    documentation_agent_id: _Text = "A9"
-    cont_qa_role_prompt_path: str = ""
-    cont_eval_role_prompt_path: str = ""
-    integration_role_prompt_path: str = ""
-    documentation_role_prompt_path: str = ""
-    security_role_prompt_path: str = ""
-    design_role_prompt_path: str = ""
-
-
-class Validation(_Json):
-    test_command: _Pasted | None = None
-    test_command_timeout: _Positive | None = None
-
-
-class Skills(_Json):
-    dir: _Text = "skills"
-    base: list[_Text] = []
-    by_role: dict[str, list[_Text]] = {}
-
-
-class RuntimePolicy(_Json):
-    default_executor_by_role: dict[str, _Cli] = {}
-    fallback_executor_order: list[_Cli] = []
-
-
-class Config(_Json):
-    """The settings of one lane."""
-
-    roles: Roles = Field(default_factory=Roles)
-    executors: Executors = Field(default_factory=Executors)
-    validation: Validation = Field(default_factory=Validation)
-    skills: Skills = Field(default_factory=Skills)
-    shared_plan_docs: list[_Text] | None = None
-    runtime_policy: RuntimePolicy = Field(default_factory=RuntimePolicy)
-
-
-class _Lanes(BaseModel):
-    model_config = ConfigDict(extra="ignore", alias_generator=to_camel, defer_build=True)
-
-    default_lane: _Text = "main"
-    lanes: dict[str, dict[str, Any]] = {}
-
-
-class FrontMatter(BaseModel):
-    model_config = ConfigDict(extra="allow", defer_build=True)
-
-    id: _WaveNumber | None = None
-    title: _Text = ""
-    depends_on: Annotated[list[_WaveNumber], _ONE_OR_MANY] = []
-    validation: Annotated[list[_Command], _ONE_OR_MANY] = []
-
-
-_Model = TypeVar("_Model", bound=BaseModel)
+_Model = TypeVar("_Model", Config, Lanes, FrontMatter)
 
 
 def read_config(project: Path | None, folder: str, lane: str | None, report: Report) -> tuple[Config, str]:
     """The settings and the name of the lane of a wave file in `folder`, which is relative to the project."""
     text, data = _read_json(project / CONFIG_NAME, report) if project else ("", {})
     lines = _key_lines(text)
-    known = _validated(_Lanes, data, lines, report)
+    known = _validated(Lanes, data, lines, report)
     lane = lane or _lane_of(folder, known)
     overrides = {key: value for key, value in known.lanes.get(lane, {}).items() if key not in ("wavesDir", "docsDir")}
     shared = {key: value for key, value in data.items() if key not in ("lanes", "defaultLane")}
@@ -142,14 +50,17 @@ def split_front_matter(text: str, report: Report) -> tuple[FrontMatter | None, s
         message = f"the front matter is longer than the limit of {FRONT_MATTER_CHARS_MAX:,} characters"
         report.error(first_line, message, "Move long commands into scripts, and prose below it.")
         return FrontMatter(), body
+    data: dict[str, Any] = {}
     try:
-        data = tomllib.loads(toml)
+        data = _tidied(tomllib.loads(toml))
+    except Invalid as error:
+        report.error(first_line, error.message, error.hint)
     except (ValueError, RecursionError) as error:
         line = re.search(r"at line (\d+)", str(error))
         fix = 'Write each setting as in `validation = ["make test"]`, with straight quotes.'
         report.error(int(line[1]) if line else first_line, f"the front matter is not TOML: {error}", fix)
-        data = {}
     data = {key.lower().replace("-", "_"): value for key, value in data.items()}
+    data |= {key: [data[key]] for key in ("depends_on", "validation") if not isinstance(data.get(key, []), list)}
     return _settings(FrontMatter, data, _key_lines(toml), report), body
 
 
@@ -158,7 +69,7 @@ def _read_json(path: Path, report: Report) -> tuple[str, dict[str, Any]]:
         return "", {}
     try:
         text = unfenced(read_text(path))
-        data = json.loads(text, object_pairs_hook=_without_repeats)
+        data = _tidied(json.loads(text, object_pairs_hook=_without_repeats))
     except Invalid as error:
         report.error(None, error.message, error.hint)
     except (ValueError, RecursionError) as error:
@@ -176,11 +87,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if found.setdefault(key, value) != value:
-            raise Invalid("repeated-key", f"the key {quoted(key)} appears twice in one object", "Merge the two.")
+            raise Invalid(
+                "repeated-key", f"the key {quoted(encodable(key))} appears twice in one object", "Merge the two."
+            )
     return found
 
 
-def _lane_of(folder: str, known: _Lanes) -> str:
+def _lane_of(folder: str, known: Lanes) -> str:
     for lane, settings in known.lanes.items():
         if folder in (str(settings.get("wavesDir")).rstrip("/"), f"{settings.get('docsDir')}/plans/waves"):
             return lane
@@ -205,32 +118,45 @@ def _key_lines(text: str) -> dict[str, int]:
     return lines
 
 
+def _tidied(value: Any) -> Any:
+    """Text as it was meant: a no-break space is pasted for a plain one, as in the Markdown."""
+    if isinstance(value, dict):
+        return {encodable(key): _tidied(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_tidied(each) for each in value]
+    if isinstance(value, str) and ("\0" in value or value != encodable(value)):
+        raise Invalid(
+            "bad-escape", f"{quoted(encodable(value))} holds an escape for no printable character", "Remove it."
+        )
+    return value.replace("\u00a0", " ").strip() if isinstance(value, str) else value
+
+
 def _validated(model: type[_Model], data: dict[str, Any], lines: dict[str, int], report: Report) -> _Model:
     try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        for found in error.errors():
-            keys = [key for key in found["loc"] if isinstance(key, str)]
-            line = max((lines[key] for key in keys if key in lines), default=None)
-            where = ".".join(keys)
-            report.error(line, f"{quoted(where)} cannot be {quoted(found['input'])}", f"{found['msg']}.", where)
+        return msgspec.convert(data, model, strict=False)
+    except msgspec.ValidationError as error:
+        expected, _, place = str(error).partition(" - at `$.")
+        keys = re.findall(r"[A-Za-z_]+", place)
+        line = max((lines[key] for key in keys if key in lines), default=None)
+        report.error(line, f"{quoted('.'.join(keys))} has a value that it cannot take", f"{expected}.", ".".join(keys))
         return model()
 
 
 def _settings(model: type[_Model], data: dict[str, Any], lines: dict[str, int], report: Report) -> _Model:
-    validated = _validated(model, data, lines, report)
-    settings = Settings(report)
-    for prefix, key, meant in _unused(validated, ""):
-        settings.unused(lines.get(key), prefix + key, f"Did you mean `{meant}`?" if meant else "")
+    validated, unused = _validated(model, data, lines, report), UnusedSettings(report)
+    for prefix, key, meant in () if report.failed else _unused(validated, data, ""):
+        unused.warn(lines.get(key), prefix + key, f"Did you mean `{meant}`?" if meant else "")
     return validated
 
 
-def _unused(model: BaseModel, prefix: str) -> Iterator[tuple[str, str, str | None]]:
-    keys = {field.alias or name: name for name, field in type(model).model_fields.items()}
-    unset = [key for key, name in keys.items() if name not in model.model_fields_set]
-    yield from ((prefix, key, nearest(key, unset)) for key in model.model_extra or () if key not in _DESCRIPTIVE)
-    for key, name in keys.items():
-        value = getattr(model, name)
-        for part in value.values() if isinstance(value, dict) else [value]:
-            if isinstance(part, BaseModel):
-                yield from _unused(part, f"{prefix}{key}." if part is value else f"{prefix}{key}.*.")
+def _unused(known: msgspec.Struct, given: dict[str, Any], prefix: str) -> Iterator[tuple[str, str, str | None]]:
+    """Each key that no field takes, after the keys that it is under, and with the one that it may be a slip for."""
+    values = dict(zip(known.__struct_encode_fields__, msgspec.structs.astuple(known), strict=True))
+    for key, written in given.items():
+        if key not in values:
+            yield from () if key in _DESCRIPTIVE else [(prefix, key, nearest(key, values.keys() - given.keys()))]
+        elif isinstance(value := values[key], msgspec.Struct):
+            yield from _unused(value, written, f"{prefix}{key}.")
+        elif key == "profiles":
+            for name, profile in value.items():
+                yield from _unused(profile, written[name], f"{prefix}{key}.*.")

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from goald.contracts.problems import Report, letters, nearest, quoted
 from goald.contracts.waves import values
-from goald.contracts.waves.config import Config, Profile
-from goald.contracts.waves.outline import Line, Section, Settings
+from goald.contracts.waves.outline import Line, Section, UnusedSettings
+from goald.contracts.waves.settings import Config, Profile
 from goald.domain.waves.plan import Executor
 from goald.units import parse_duration
 
@@ -27,24 +27,24 @@ _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class ExecutorReader:
-    def __init__(self, config: Config, report: Report, settings: Settings, *, open_keys: bool) -> None:
+    def __init__(self, config: Config, report: Report, unused: UnusedSettings, *, open_keys: bool) -> None:
         self._config = config
         self._report = report
-        self._settings = settings
+        self._unused = unused
         self._open_keys = open_keys  # The dialect with front matter has no fixed list of keys.
         self._missing_profiles: set[str] = set()
 
     def read(self, section: Section | None, role: str) -> Executor:
         given = values.keyed(values.bullets(section, self._report), self._entry, self._report)
         lines = {key: Line(line, text) for key, (text, line) in given.items()}
-        for key in lines.keys() - set(_USED):
-            self._settings.unused(lines[key].number, key)
+        for key in (key for key in lines if key not in _USED):
+            self._unused.warn(lines[key].number, key)
         profile = self._profile(lines.get("profile"))
         policy = self._config.runtime_policy
         cli = self._one(lines.get("id"), _cli) or profile.id or _implied_cli(lines)
-        cli = cli or policy.default_executor_by_role.get(role)
+        cli = (cli or policy.default_executor_by_role.get(role, "")).lower() or None
         if cli == "local":
-            self._settings.unused(section.line if section else None, "id: local", "Use --agent-cmd for a script.")
+            self._unused.warn(section.line if section else None, "id: local", "Use --agent-cmd for a script.")
             cli = None
         vendors = {"claude": self._config.executors.claude, "opencode": self._config.executors.opencode}
         vendor_model = vendors[cli].model if cli in vendors else None
@@ -83,7 +83,8 @@ class ExecutorReader:
         allowed = answer in _YES if answer else profile.allow_fallback_on_retry
         if allowed is False or (allowed is None and (policy or profile.retry_policy) == "sticky"):
             return []
-        return list(dict.fromkeys([*profile.fallbacks, *own])) or self._config.runtime_policy.fallback_executor_order
+        names = [*profile.fallbacks, *own] or self._config.runtime_policy.fallback_executor_order
+        return list(dict.fromkeys(map(str.lower, names)))
 
 
 def _cli(text: str) -> str:

@@ -6,10 +6,11 @@ from pathlib import Path
 from goald.contracts.problems import Report, quoted, read_text, unfenced
 from goald.contracts.waves import LoadedWave, values
 from goald.contracts.waves.agents import AgentReader
-from goald.contracts.waves.config import CONFIG_NAME, Config, FrontMatter, read_config, split_front_matter
+from goald.contracts.waves.config import CONFIG_NAME, read_config, split_front_matter
 from goald.contracts.waves.executors import ExecutorReader
-from goald.contracts.waves.outline import Outline, Settings
+from goald.contracts.waves.outline import Outline, UnusedSettings
 from goald.contracts.waves.relations import related
+from goald.contracts.waves.settings import Config, FrontMatter
 from goald.contracts.waves.texts import ProjectTexts
 from goald.domain.contract import CommandCheck, fingerprint
 from goald.domain.waves.plan import COMPONENT_LEVELS, ComponentLevel, EvalTarget, Promotion, WaveAgent, WavePlan
@@ -49,10 +50,10 @@ def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts,
         fix = "Remove them, or save the text again without colour."
         report.error(text.count("\n", 0, escape) + 1, "the file holds terminal escape codes", fix)
         return None
-    settings = Settings(report)
+    unused = UnusedSettings(report)
     written_front, body = split_front_matter(text, report)
     front = written_front or FrontMatter()
-    outline = Outline(body, report, settings)
+    outline = Outline(body, report, unused)
     if not outline.agents:
         report.error(1, "this wave has no agents", "Start each with a heading such as `## Agent A1: Title`.")
         return None
@@ -61,7 +62,7 @@ def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts,
         report.error(outline.agents[AGENTS_MAX].line, message, "Split it into several waves.")
         return None
     promoted = values.keyed(values.bullets(outline.sections.get("Component promotions"), report), _promotion, report)
-    executors = ExecutorReader(config, report, settings, open_keys=written_front is not None)
+    executors = ExecutorReader(config, report, unused, open_keys=written_front is not None)
     reader = AgentReader(config, {name: level for name, (level, _) in promoted.items()}, texts, executors, report)
     agents = related([reader.read(agent) for agent in outline.agents], config.shared_plan_docs or (), report)
     number = _number(path, outline.title) if front.id is None else front.id
@@ -72,6 +73,7 @@ def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts,
     if not checks and not any(agent.checks for agent in agents) and not report.failed:
         fix = "Add `## Checks` with a bullet such as - `make test`, or run it with --until."
         report.warning(1, "this wave has no checks, so it can close only with the owner's sign-off", fix)
+    default_cli = (config.executors.default or "").lower()
     return WavePlan(
         lane=lane,
         number=number,
@@ -83,7 +85,7 @@ def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts,
         promotions=_owned_promotions(promoted, agents, report, required=written_front is None),
         eval_targets=_eval_targets(outline, agents, report),
         skills=texts.skills,
-        default_cli=None if config.executors.default == "local" else config.executors.default,
+        default_cli=None if default_cli in ("", "local") else default_cli,
     )
 
 

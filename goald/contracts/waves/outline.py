@@ -54,27 +54,27 @@ class AgentOutline:
     sections: dict[str, Section] = field(default_factory=dict)
 
 
-class Settings:
+class UnusedSettings:
     """Warns about each setting that has no effect, at its first use only."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
         self._seen: set[str] = set()
 
-    def unused(self, line: int | None, name: str, fix: str = "") -> None:
+    def warn(self, line: int | None, name: str, fix: str = "") -> None:
         if name.casefold() not in self._seen:
             self._seen.add(name.casefold())
             self._report.warning(line, f"goald does not act on {quoted(name)}", fix)
 
 
 class Outline:
-    def __init__(self, text: str, report: Report, settings: Settings) -> None:
+    def __init__(self, text: str, report: Report, unused: UnusedSettings) -> None:
         self.title = ""
         self.commit_message = ""
         self.sections: dict[str, Section] = {}
         self.agents: list[AgentOutline] = []
         self._report = report
-        self._settings = settings
+        self._unused = unused
         self._agent: AgentOutline | None = None
         self._section: Section | None = None
         self._read(text.replace("\u00a0", " "))
@@ -113,7 +113,7 @@ class Outline:
         elif self.agents and level > self.agents[-1].level and name in AGENT_SECTIONS and name != "Checks":
             self._agent = self.agents[-1]  # Prose with a heading of its own may stand between an agent's sections.
         if name in _UNUSED_SECTIONS:
-            self._settings.unused(line, name)
+            self._unused.warn(line, name)
         elif self._agent and name in AGENT_SECTIONS:
             return self._open(self._agent.sections, Section(name, line, level))
         elif name in WAVE_SECTIONS:
@@ -139,7 +139,7 @@ class Outline:
             fix = "Put it below a heading such as `## Agent A1: Title`."
             self._report.add("error" if lost else "warning", line, f"`{name}` belongs to no agent", fix)
         elif (meant := nearest(text, AGENT_SECTIONS if self._agent else WAVE_SECTIONS)) or self._agent:
-            self._settings.unused(line, text, f"Did you mean `{meant}`?" if meant else "")
+            self._unused.warn(line, text, f"Did you mean `{meant}`?" if meant else "")
 
     def _fence(self, token: Token, line: int) -> None:
         inner = token.content.split("\n")[:-1]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 
 from goald.contracts.problems import Report
-from goald.contracts.waves.config import Roles
 from goald.contracts.waves.outline import AgentOutline
+from goald.contracts.waves.settings import Roles
 from goald.domain.waves.plan import STAGES, Role, Stage
 
 _REPORT_WORDS: dict[Role, re.Pattern[str]] = {
