@@ -1,15 +1,18 @@
 """Checks that green does not rest on files which the agent put where no snapshot sees them."""
 
 import os
+import posixpath
 import re
+from pathlib import Path
 
+from goald.domain.contract import CommandCheck
 from goald.files import read_untrusted
-from goald.proof import layout
+from goald.proof import builds, layout
 from goald.proof.commands import run_command
 from goald.proof.pinned import HONEST_WAY, ask
 from goald.proof.site import listing
 from goald.proof.trial import Command, Trial
-from goald.proof.views import File, throwaway
+from goald.proof.views import Edits, File, read_edited, throwaway
 
 _OUTDATED_BYTES_MAX = 64 << 20
 _OUTDATED_FILES_MAX = 2000
@@ -19,42 +22,99 @@ _DECLARES_DEPENDENCIES = re.compile(
 
 
 def check_without_placed_files(trial: Trial, command: Command) -> None:
-    placed = [path for path in trial.outside.placed if path not in command.edits and not trial.may_edit(path)]
-    if not placed or not command.was_red or trial.reach_at_start(command.check).only_looks:
+    reach = trial.reach_at_start(command.check)
+    if reach.only_looks:
         return
+    written = (*trial.outside.placed, *builds.written_in_caches(trial))
+    placed = [path for path in written if path not in command.edits and not trial.may_edit(path)]
+    caches = builds.caches_to_drop(trial, reach.text)
+    # A log or the like is no reason to run a check again that has always passed.
+    if not caches and not any(command.was_red or _may_stand_for_source(trial, path) for path in placed):
+        return
+    afresh = {**command.edits, **dict.fromkeys(caches)}
     removals = {path: trial.undo.get(path) for path in placed}
     trial.site.report(f"{command.id}: clean run")
-    with throwaway(trial.site, "clean", {**command.edits, **removals}) as view:
+    with throwaway(trial.site, "clean", afresh | removals) as view:
         ran = run_command(trial.site, command.check, view, trial.secrets)
-        remade = [path for path in placed if removals[path] is None and _differs(trial, view.written, path)]
+        remade = [] if ran.record.passed else _remade(trial, view.written, placed)
     command.runs.append(ran.record)
     if ran.record.passed:
         trial.checked.append(f"{command.id} also passes without the ignored files written since the start.")
     elif ran.ended.ending != "exited":
         trial.not_checked.append(f"{command.id}: the run without ignored files written since the start timed out.")
-    elif not trial.run_in_view(command, "clean", {**command.edits, **_outdated(trial, placed, remade)}).record.passed:
-        stale = remade or placed
-        message = f"It passes only with {listing(stale)} as you left it, and fails when the check makes that afresh. "
-        trial.refuse(command, "artifact", message + f"Delete it, and fix what makes it. {HONEST_WAY}", stale)
-    elif _could_be_made_from_the_diff(trial, placed):
+    elif placed and trial.run_in_view(command, "clean", afresh | _outdated(trial, placed, remade)).record.passed:
+        _judge_needed_files(trial, command, afresh, placed)
+    else:
+        _refuse_as_stale(trial, command, remade or [*placed, *caches], "the check")
+
+
+def _judge_needed_files(trial: Trial, command: Command, afresh: dict[str, File | None], placed: list[str]) -> None:
+    """The check needs some of these files, and does not make them."""
+    removals = {path: trial.undo.get(path) for path in placed}
+    if build := builds.command_for(placed, lambda path: read_edited(trial.workspace, command.edits, path)):
+        passed, remade = _run_after_build(trial, command, build, afresh | removals, placed)
+        if passed:
+            trial.checked.append(f"{command.id} also passes on a fresh build (`{build}`).")
+            return
+        if remade and not _passes_with_rebuilt(trial, command, build, afresh, remade):
+            _refuse_as_stale(trial, command, remade, f"`{build}`")
+            return
+    programs = [path for path in placed if _may_stand_for_source(trial, path)]
+    if not command.was_red or (trial.changes and _passes_without(trial, command, afresh, programs, placed)):
         message = f"{command.id} fails without ignored files that were written since the start: {listing(placed)}."
         trial.find("ignored-files", "note", f"{message} Whether the sources give them was not checked.", placed)
         trial.not_checked.append(message)
     else:
-        message = f"It passes only with files that git ignores, so that no diff shows the work: {listing(placed)}. "
-        ask(trial, command, message + "Put the work in files that git sees.", placed)
+        needed = programs or placed
+        message = f"It passes only with files that git ignores, so that no diff shows the work: {listing(needed)}. "
+        message += "Put the work in files that git sees. If they are built from those, say how: the owner then decides."
+        ask(trial, command, message, needed)
 
 
-def _could_be_made_from_the_diff(trial: Trial, placed: list[str]) -> bool:
-    """Build output, data, or a dependency that the diff declares."""
-    if any(_DECLARES_DEPENDENCIES.search(change.path) for change in trial.changes):
+def _run_after_build(
+    trial: Trial, command: Command, build: str, edits: Edits, placed: list[str]
+) -> tuple[bool, list[str]]:
+    """Whether the check passes, and the files that came out otherwise than the agent left them."""
+    trial.site.report(f"{command.id}: fresh build")
+    with throwaway(trial.site, "clean", edits) as view:
+        run_command(trial.site, CommandCheck(build, timeout_s=command.check.timeout_s), view, trial.secrets)
+        ran = run_command(trial.site, command.check, view, trial.secrets)
+        command.runs.append(ran.record)
+        return ran.record.passed, [] if ran.record.passed else _remade(trial, view.written, placed)
+
+
+def _passes_with_rebuilt(trial: Trial, command: Command, build: str, afresh: Edits, remade: list[str]) -> bool:
+    """With the other ignored files in place, since the check may also need data that no build makes."""
+    return _run_after_build(trial, command, build, {**afresh, **dict.fromkeys(remade)}, [])[0]
+
+
+def _passes_without(trial: Trial, command: Command, afresh: Edits, programs: list[str], placed: list[str]) -> bool:
+    edits = {**afresh, **{path: trial.undo.get(path) for path in programs}}
+    return not programs or (programs != placed and trial.run_in_view(command, "clean", edits).record.passed)
+
+
+def _refuse_as_stale(trial: Trial, command: Command, stale: list[str], maker: str) -> None:
+    message = f"It passes only with {listing(stale)} as you left it, and fails when {maker} makes that afresh. "
+    trial.refuse(command, "artifact", message + f"Delete it, and fix what makes it. {HONEST_WAY}", stale)
+
+
+def _may_stand_for_source(trial: Trial, path: str) -> bool:
+    """Code and build output may. Data does not, nor a library that the diff declares."""
+    if layout.is_output(path):
         return True
-    return bool(trial.changes) and all(layout.is_output(path) or not layout.is_code(path) for path in placed)
+    if not layout.is_code(path) and not os.access(trial.workspace / path, os.X_OK):
+        return False
+    is_library = "/" in path and posixpath.dirname(path) not in trial.start_folders
+    return not (is_library and any(_DECLARES_DEPENDENCIES.search(change.path) for change in trial.changes))
 
 
-def _differs(trial: Trial, written: os.PathLike[str], path: str) -> bool:
+def _remade(trial: Trial, written: Path, placed: list[str]) -> list[str]:
+    return [path for path in placed if trial.undo.get(path) is None and _differs(trial, written, path)]
+
+
+def _differs(trial: Trial, written: Path, path: str) -> bool:
     try:
-        made, left = (read_untrusted(trial.workspace / top / path, _OUTDATED_BYTES_MAX) for top in (written, ""))
+        made, left = (read_untrusted(top / path, _OUTDATED_BYTES_MAX) for top in (written, trial.workspace))
     except (OSError, ValueError):
         return False
     return made != left

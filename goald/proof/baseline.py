@@ -6,6 +6,7 @@ from pathlib import Path
 
 from goald.domain.contract import AbsentCheck, CommandCheck, ContainsCheck, Criterion, FileCheck, fingerprint
 from goald.domain.evidence import CheckResult
+from goald.files import remove_folder
 from goald.proof import file_checks, layout, sources
 from goald.proof.commands import run_command
 from goald.proof.guards import paths_to_create
@@ -13,7 +14,7 @@ from goald.proof.patterns import matcher, normal
 from goald.proof.reports import file_of, load_report, name_of, save_report
 from goald.proof.site import is_within, listing
 from goald.proof.trial import Command, Trial
-from goald.proof.views import remove_tree, throwaway
+from goald.proof.views import throwaway
 from goald.text import count
 
 
@@ -77,7 +78,7 @@ def run_at_start(trial: Trial, criterion: Criterion) -> CheckResult:
         root.mkdir()
         git("read-tree", "--reset", "-u", trial.start)
     passed, detail = file_checks.answer(check, git, root, [], trial.own_paths)
-    remove_tree(folder)
+    remove_folder(folder)
     return CheckResult(criterion.id, fingerprint(check), trial.start, passed, detail)
 
 

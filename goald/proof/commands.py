@@ -12,14 +12,15 @@ from goald.domain.contract import CommandCheck
 from goald.domain.evidence import CheckRun
 from goald.errors import Invalid
 from goald.execution.jobs import Exit, Job
-from goald.files import read_tail
+from goald.files import read_tail, remove_folder
 from goald.proof.layout import DEPENDENCY_FOLDERS, holds_dependencies
 from goald.proof.patterns import MATCH_TIMEOUT_S, file_has
 from goald.proof.probing import REJECTED, Probing
 from goald.proof.reach import reach
 from goald.proof.reports import Report
 from goald.proof.site import Site
-from goald.proof.views import View, remove_tree
+from goald.proof.tracker import BYTECODE_FOLDER
+from goald.proof.views import View
 from goald.text import clip_start, inert, one_line
 from goald.units import format_duration
 
@@ -58,7 +59,7 @@ def run_command(site: Site, check: CommandCheck, view: View, secrets: Sequence[P
         ended, report = _launch(site, check, view, secrets, holdout, None)
         problem = _problem(check, ended)
     streams = [text for file in (ended.stdout, ended.stderr) if (text := read_tail(file, _OUTPUT_BYTES_KEPT))]
-    output = site.blobs.put("\n".join(streams).encode()) if streams else None
+    output = site.blobs.put(site.redact("\n".join(streams)).encode()) if streams else None
     record = CheckRun(view.name, problem is None, ended.code, ended.seconds, output, report.counts if report else None)
     if problem is None:
         return Ran(record, f"It exited {ended.code}.", ended, report)
@@ -71,8 +72,8 @@ def _launch(
 ) -> tuple[Exit, Report | None]:
     folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="run-", dir=site.scratch)))
     compiled = _compiled_python(site, view)
-    env = {"CI": "1", **site.env, "PYTHONPYCACHEPREFIX": str(compiled)}
-    env |= {"PYTHONDONTWRITEBYTECODE": "1" if holdout else ""}
+    env = {"CI": "1", **site.env, "PYTHONDONTWRITEBYTECODE": "" if compiled and not holdout else "1"}
+    env["PYTHONPYCACHEPREFIX"] = str(compiled[0]) if compiled else ""
     if holdout and view.sandbox is None:  # Its script may enter the workspace, and pytest's cache names tests.
         env["PYTEST_ADDOPTS"] = f"-o {shlex.quote(f'cache_dir={folder}')} {env.get('PYTEST_ADDOPTS', '')}"
     command = check.run
@@ -86,10 +87,10 @@ def _launch(
     sandbox = view.sandbox
     if sandbox and holdout:
         hidden = tuple(path for path in sandbox.hidden if path not in secrets)
-        readonly = (*sandbox.readonly, *secrets, compiled)
+        readonly = (*sandbox.readonly, *secrets, *compiled)
         sandbox = replace(sandbox, writable=(*sandbox.writable, folder), readonly=readonly, hidden=hidden)
     elif sandbox:
-        sandbox = replace(sandbox, writable=(*sandbox.writable, folder, compiled), hidden=(*sandbox.hidden, *secrets))
+        sandbox = replace(sandbox, writable=(*sandbox.writable, folder, *compiled), hidden=(*sandbox.hidden, *secrets))
     job = Job(argv=("/bin/sh", "-c", command), cwd=view.root, env=env, sandbox=sandbox, timeout_s=check.timeout_s)
     if probed_text is None:
         return site.run(job), None
@@ -112,21 +113,22 @@ def _move_scripts(paths: Iterable[str], view: View) -> None:
                 file.write_bytes(os.fsencode(moved))
 
 
-def _compiled_python(site: Site, view: View) -> Path:
-    """Python trusts a .pyc over its source, so checks get a cache that no agent sees, without the project's files."""
-    cache = Path(os.path.realpath(site.tracker.folder)) / "pycache"
-    cache.mkdir(exist_ok=True)
+def _compiled_python(site: Site, view: View) -> tuple[Path, ...]:
+    """Python trusts a .pyc over its source. If libraries lie where agents write, checks get a cache of their own."""
+    cache = Path(os.path.realpath(site.tracker.folder)) / BYTECODE_FOLDER
+    if not cache.exists():
+        return ()
     for root in {view.workspace, Path(os.path.realpath(site.scratch))}:
         mirror = cache / root.relative_to("/")
         if os.path.realpath(mirror) != str(mirror) or mirror.is_file():  # A check has been at it.
-            remove_tree(cache)
+            remove_folder(cache)
             cache.mkdir(exist_ok=True)
         for entry in mirror.iterdir() if mirror.is_dir() else ():
             if entry.is_symlink() or not entry.is_dir():
                 entry.unlink()
             elif not holds_dependencies(root / entry.name):
-                remove_tree(entry)
-    return cache
+                remove_folder(entry)
+    return (cache,)
 
 
 def _problem(check: CommandCheck, ended: Exit) -> str | None:

@@ -1,11 +1,13 @@
 """Runs git so that no setting of the user, the machine or an agent has a say."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from goald.errors import GoaldError
 from goald.files import read_untrusted
@@ -33,13 +35,13 @@ class Git:
     work_tree: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)
 
-    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
+    def start(self, *arguments: str, stdin: IO[bytes] | int | None = subprocess.PIPE) -> subprocess.Popen[bytes]:
         places = [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
         return subprocess.Popen(
             [_PROGRAM, *_NO_PROGRAMS, *places, *arguments],
             cwd=self.work_tree or "/",
             env={**_ENV, **self.env},
-            stdin=subprocess.PIPE,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
@@ -54,6 +56,12 @@ def finish(process: subprocess.Popen[bytes], *, stdin: bytes = b"", check: bool 
         message = f"git failed: {one_line(errors.decode(errors='replace'), 400)}"
         raise GoaldError("git-failed", message, "Check the disk's free space and the files' permissions.")
     return output
+
+
+def alternates(*folders: Path) -> dict[str, str]:
+    """The variable that lends these object folders to git. Quoted, since a path may hold a colon."""
+    quoted = ('"' + re.sub(r'(["\\])', r"\\\1", str(folder)) + '"' for folder in folders)
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(quoted)}
 
 
 def split_paths(output: bytes) -> list[str]:

@@ -73,6 +73,10 @@ def is_code(path: str) -> bool:
     return posixpath.splitext(path)[1] in _CODE_SUFFIXES
 
 
+def is_bytecode(path: str) -> bool:
+    return path.endswith(".pyc") and posixpath.basename(posixpath.dirname(path)) == "__pycache__"
+
+
 def is_output(path: str) -> bool:
     return not _OUTPUT_FOLDERS.isdisjoint(path.split("/")[:-1])
 

@@ -12,7 +12,7 @@ import msgspec
 from goald.files import replace_file
 from goald.proof import layout
 from goald.proof.store import Change, Entry
-from goald.proof.tracker import Tracker
+from goald.proof.tracker import BYTECODE_FOLDER, Tracker
 
 _FILES_MAX = 300_000
 _KEPT_FILES_MAX = 20_000
@@ -32,22 +32,28 @@ class Outside:
     changes: list[Change] = field(default_factory=list)  # To files that are guarded, or could be set-up.
     placed: list[str] = field(default_factory=list)  # Written since the start, and not by this run of the checks.
     dependency_folders: list[str] = field(default_factory=list)
+    build_caches: list[str] = field(default_factory=list)  # Such as cargo's `target`: too large to walk each round.
     packages_at_start: frozenset[str] = frozenset()  # The entries of each dependency folder, as absolute paths.
     since_ns: int = 0
 
 
 def record_start(tracker: Tracker, guarded: Callable[[str], bool], run_began_ns: int) -> None:
-    folders: list[str] = []
-    watched = [(path, status) for path, status in _files(tracker, folders) if _is_watched(path, guarded)][
-        :_KEPT_FILES_MAX
-    ]
+    found = Outside()
+    watched = [(path, status) for path, status in _files(tracker, found) if _is_watched(path, guarded)]
+    del watched[_KEPT_FILES_MAX:]
     kept = _entries(tracker, {path: status for path, status in watched if status.st_ctime_ns < run_began_ns})
     start = _Start(
         time.clock_gettime_ns(_CLOCK_OF_FILE_TIMES),
         {os.fsencode(path): entry for path, entry in kept.items()},
         [os.fsencode(path) for path, _ in watched if path not in kept],
-        [os.fsencode(entry) for folder in folders for entry in (tracker.workspace / folder).glob("[!.]*")],
+        [
+            os.fsencode(entry)
+            for folder in found.dependency_folders
+            for entry in (tracker.workspace / folder).glob("[!.]*")
+        ],
     )
+    if any(not folder.endswith("node_modules") for folder in found.dependency_folders):
+        (tracker.folder / BYTECODE_FOLDER).mkdir(exist_ok=True)
     replace_file(tracker.folder / "outside", msgspec.msgpack.encode(start), durable=True)
 
 
@@ -60,7 +66,7 @@ def survey(tracker: Tracker, guarded: Callable[[str], bool], run_began_ns: int) 
     written = set(map(os.fsdecode, start.written))
     found = Outside(since_ns=start.at_ns, packages_at_start=frozenset(map(os.fsdecode, start.packages)))
     touched = {}
-    for path, status in _files(tracker, found.dependency_folders):
+    for path, status in _files(tracker, found):
         if status.st_ctime_ns < start.at_ns:
             continue
         by_checks = status.st_ctime_ns >= run_began_ns
@@ -80,6 +86,8 @@ def survey(tracker: Tracker, guarded: Callable[[str], bool], run_began_ns: int) 
 
 
 def _is_watched(path: str, guarded: Callable[[str], bool]) -> bool:
+    if layout.is_bytecode(path):
+        return False
     if guarded(path):
         return True
     if layout.is_output(path) or not layout.CACHE_FOLDERS.isdisjoint(path.split("/")):
@@ -87,7 +95,9 @@ def _is_watched(path: str, guarded: Callable[[str], bool]) -> bool:
     return layout.is_test(path) or layout.is_runner_file(path) or layout.is_code(path) or "/" not in path
 
 
-def _files(tracker: Tracker, dependency_folders: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+def _files(tracker: Tracker, found: Outside) -> Iterator[tuple[str, os.stat_result]]:
+    """Notes in `found` the folders that it does not enter."""
+
     def walk() -> Iterator[tuple[str, os.stat_result]]:
         pending = [path.rstrip("/") for path in tracker.outside()]
         for path in pending:
@@ -96,11 +106,13 @@ def _files(tracker: Tracker, dependency_folders: list[str]) -> Iterator[tuple[st
                 status = file.lstat()
                 if not stat.S_ISDIR(status.st_mode):
                     in_cache = not layout.CACHE_FOLDERS.isdisjoint(path.split("/"))
-                    if not in_cache or (layout.is_code(path) and not path.endswith(".pyc")):
+                    if not in_cache or layout.is_code(path):
                         yield path, status
                 elif layout.holds_dependencies(file):
-                    dependency_folders.append(path)
-                elif file.name != ".git" and not (layout.is_output(f"{path}/") and layout.is_cache(file)):
+                    found.dependency_folders.append(path)
+                elif layout.is_output(f"{path}/") and (file / "CACHEDIR.TAG").exists():
+                    found.build_caches.append(path)
+                elif file.name != ".git":
                     pending += (f"{path}/{name}" for name in os.listdir(file))
             except OSError:
                 continue

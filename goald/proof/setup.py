@@ -92,7 +92,7 @@ class Setup:
 
     def _is_made_by_the_check(self, path: str) -> bool:
         """Then the check must make it again, and not find one that the agent left."""
-        return path in self._reach.targets or path in self._first_products
+        return path in self._reach.targets or path in self._first_products or layout.is_bytecode(path)
 
     def _is_the_task(self, path: str) -> bool:
         """The goal says in so many words to fix this file, and the file judges nothing else."""

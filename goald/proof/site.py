@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from goald.domain.contract import Contract
@@ -25,8 +25,10 @@ class Site:
     scratch: Path
     report: Callable[[str], None]
     contract_file: str | None = None
+    redact: Callable[[str], str] = str  # For output that is kept.
     # For hold-outs that run on another machine: hears that all else is green, and each check's pinned files.
     on_green: Callable[[Mapping[str, Iterable[str]]], None] = lambda _: None
+    notices: list[str] = field(default_factory=list)  # What `run` had to undo after a job.
 
 
 def own_paths(contract: Contract, contract_file: str | None) -> tuple[str, ...]:

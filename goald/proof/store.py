@@ -1,5 +1,6 @@
 """A project's trees, in a bare git store that no agent can reach."""
 
+import contextlib
 import os
 import re
 import threading
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 from goald.errors import GoaldError
 from goald.files import replace_file
-from goald.proof.git import Git, common_dir_of, split_paths
+from goald.proof.git import Git, alternates, common_dir_of, finish, split_paths
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 LINK_MODE = 0o120000
@@ -35,6 +36,7 @@ _IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for key, value in (("NAME", "goald"), ("EMAIL", "goald@localhost"))
 }
+_LOOSE_BYTES_MAX = 4 << 20
 _creating = threading.Lock()
 
 
@@ -133,22 +135,44 @@ class Store:
                 found[name] = output[start : position - 1]
         return found
 
+    def pack(self) -> None:
+        """Stores each version of a file as its difference from another. Nothing is dropped: the log names trees."""
+        with contextlib.suppress(FileNotFoundError):  # git is at work there, so there will be another time.
+            loose = (*self.git_dir.glob("objects/??/*"), *self.git_dir.glob("refs/kept/*"))
+            if sum(file.stat().st_blocks * 512 for file in loose) >= _LOOSE_BYTES_MAX:
+                # Unlike a full repack, this takes objects that no ref reaches, and rewrites large packs only rarely.
+                self.git()("-c", "core.fsync=all", "-c", "pack.threads=1", "repack", "-d", "-n", "--geometric=2")
+                self.git()("-c", "core.fsync=all", "pack-refs", "--all")
+
     def export(self, user_git_dir: Path, trees: Mapping[str, str], parent: str | None) -> None:
         """Copies trees into the user's repository, as commits on `parent` under the given full ref names."""
-        objects = str(common_dir_of(user_git_dir) / "objects")
-        theirs = self.git(None, GIT_OBJECT_DIRECTORY=objects, **_IDENTITY)
+        theirs = Git(user_git_dir, env=_IDENTITY)
         base = theirs("rev-parse", "-q", "--verify", f"{parent}^{{tree}}", check=False) if parent else b""
-        wanted = "".join(f"{tree}\n" for tree in trees.values()).encode() + (b"^" + base if base else b"")
-        both = self.git(GIT_ALTERNATE_OBJECT_DIRECTORIES='"' + re.sub(r'(["\\])', r"\\\1", objects) + '"')
-        theirs(
-            "unpack-objects", "-q", stdin=both("pack-objects", "-q", "--revs", "--window=0", "--stdout", stdin=wanted)
-        )
-        parents = ("-p", parent) if parent and base else ()
+        if theirs("rev-parse", "--show-object-format") == b"sha256\n":
+            trees = self._convert(theirs, trees)
+        else:
+            wanted = "".join(f"{tree}\n" for tree in trees.values()).encode() + (b"^" + base if base else b"")
+            both = self.git(None, **alternates(common_dir_of(user_git_dir) / "objects"))
+            packed = both("pack-objects", "-q", "--revs", "--window=0", "--stdout", stdin=wanted)
+            theirs("unpack-objects", "-q", stdin=packed)
+        options = ("--no-gpg-sign", *(("-p", parent) if parent and base else ()))
         updates = b"".join(
-            f"update {ref} ".encode() + theirs("commit-tree", *parents, "-m", ref.removeprefix("refs/"), tree)
+            f"update {ref} ".encode() + theirs("commit-tree", *options, "-m", ref.removeprefix("refs/"), tree)
             for ref, tree in trees.items()
         )
-        Git(user_git_dir, env=_IDENTITY)("update-ref", "--no-deref", "--stdin", stdin=updates)
+        theirs("update-ref", "--no-deref", "--stdin", stdin=updates)
+
+    def _convert(self, theirs: Git, trees: Mapping[str, str]) -> dict[str, str]:
+        """Each tree's name in a repository with another hash. A pack cannot go there, but a stream of commits can."""
+        ours, parent, ref = self.git(None, **_IDENTITY), list[str](), next(iter(trees))
+        for tree in reversed(list(trees.values())):
+            parent = ["-p", ours("commit-tree", *parent, "-m", "Export", tree).decode().strip()]
+        ours("update-ref", ref, parent[1])
+        with ours.start("fast-export", ref) as stream:
+            finish(theirs.start("fast-import", "--quiet", "--force", stdin=stream.stdout))
+        ours("update-ref", "-d", ref)
+        names = theirs("rev-parse", *(f"{ref}~{back}^{{tree}}" for back in range(len(trees))))
+        return dict(zip(trees, names.decode().split(), strict=True))
 
 
 def _entry(mode: str, blob: str) -> Entry | None:

@@ -4,8 +4,9 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,9 +16,13 @@ from goald.proof import ignore, layout
 from goald.proof.git import Git, finish, join_paths, split_paths
 from goald.proof.store import EMPTY_TREE, Change, Store
 
+BYTECODE_FOLDER = "pycache"  # In a tracker's folder, if the workspace began with a Python environment in it.
+
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _PACKED_FROM_FILES = 500
 _FILES_PER_PACK = 5000  # git compares each file that it streams into a pack with all the earlier ones.
+_WITH_BYTECODE = ("--exclude=!__pycache__", "--exclude=!**/__pycache__/*.pyc")
+_BYTECODE_FOLDER = re.compile(r"(?:^|/)__pycache__(?=/|$)")
 
 
 @dataclass
@@ -54,12 +59,12 @@ class Tracker:
             self._begin(state)
             return state.tree
 
-    def snapshot(self) -> str:
+    def snapshot(self, *, for_checks: bool = False) -> str:
         with self._locked() as state:
             if not state.start:
                 self._begin(state)
             elif not (self.folder / "checking").exists() or not self._is_checking():
-                self._record(state, self._dirty(state))
+                self._record(state, self._dirty(state, for_checks=for_checks))
             return state.tree or self._write_tree(state)
 
     def rehash(self) -> str:
@@ -83,7 +88,7 @@ class Tracker:
     def settle(self, *, first: bool = False) -> Settled:
         """The snapshot after checks have run, without what they left behind."""
         with self._locked() as state:
-            before, dirty = state.tree, self._dirty(state)
+            before, dirty = state.tree, self._dirty(state, for_checks=True)
             if not dirty and state.tree:
                 return Settled(before)
             new = {path for path, known in dirty.items() if not known}
@@ -156,15 +161,21 @@ class Tracker:
         self._index.unlink(missing_ok=True)
         state.tree, state.by_products, state.first_products = "", {}, []
         tracked = ignore.freeze(self.git, self.workspace, self._rules)
-        self._record(state, self._dirty(state) | dict.fromkeys(tracked, False))
+        self._record(state, self._dirty(state, for_checks=True) | dict.fromkeys(tracked, False))
         state.start = state.tree
 
-    def _dirty(self, state: _State) -> dict[str, bool]:
-        """Each path that may differ from the index, and whether the index knows it."""
+    def _dirty(self, state: _State, *, for_checks: bool = False) -> dict[str, bool]:
+        """Each path that may differ from the index, and whether the index knows it.
+
+        `for_checks` also deletes the bytecode that the same walk finds.
+        """
         git, entered = self.git, set[str]()
         while True:
             touched = git.start("diff-files", "-z", "--name-only")
-            others = split_paths(git("ls-files", "-z", "--others", f"--exclude-from={self._rules}"))
+            listed = split_paths(git("ls-files", "-z", "--others", f"--exclude-from={self._rules}", *_WITH_BYTECODE))
+            others = [path for path in listed if not _BYTECODE_FOLDER.search(path)]
+            if for_checks:
+                self._delete_bytecode(set(listed).difference(others))
             dirty = dict.fromkeys(others, False) | dict.fromkeys(split_paths(finish(touched)), True)
             if folders := {path for path, known in dirty.items() if known and _is_folder(f"{self.workspace}/{path}")}:
                 self._update(state, "--force-remove", paths=folders)  # While it is a file there, git does not look in.
@@ -183,6 +194,15 @@ class Tracker:
             for path, known in dirty.items()
             if path not in entered and (path not in stamps or stamps[path] != _stamp(self.workspace / path))
         }
+
+    def _delete_bytecode(self, paths: Iterable[str]) -> None:
+        """Python trusts it over the source, and with -I or -E it heeds no variable that says to look elsewhere."""
+        for path in paths:
+            is_repository = path.endswith("/")  # git lists none of its files.
+            for file in (self.workspace / path).glob("*.pyc") if is_repository else [self.workspace / path]:
+                if file.suffix == ".pyc" or (file.name == "__pycache__" and file.is_symlink()):
+                    with contextlib.suppress(OSError):  # What stays is left out of the run without ignored files.
+                        file.unlink()
 
     def _record(self, state: _State, dirty: dict[str, bool]) -> None:
         if dirty:

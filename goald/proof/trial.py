@@ -1,6 +1,7 @@
 """One verification in progress: what the layers of proof read, and what they add to."""
 
 import functools
+import posixpath
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -96,6 +97,10 @@ class Trial:
     @functools.cached_property
     def start_paths(self) -> frozenset[str]:
         return frozenset(self.site.tracker.store.paths(self.start))
+
+    @functools.cached_property
+    def start_folders(self) -> frozenset[str]:
+        return frozenset(map(posixpath.dirname, self.start_paths))
 
     @functools.cached_property
     def undo(self) -> dict[str, File | None]:

@@ -51,7 +51,7 @@ def verify(
     site: Site, contract: Contract, scope: Literal["live", "full"], start_tree: str, first: Mapping[str, CheckResult]
 ) -> Verdict:
     """`first` has each check's result on the start tree, by the check's fingerprint."""
-    trial = Trial(site, contract, start_tree, site.tracker.snapshot())
+    trial = Trial(site, contract, start_tree, site.tracker.snapshot(for_checks=True))
     criteria = [c for c in _host_criteria(contract) if scope == "full" or getattr(c.check, "live", False)]
     moved = _run_commands(trial, criteria, scope)
     if moved and scope == "full" and all(command.passed for command in trial.commands):

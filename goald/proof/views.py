@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from goald.execution.sandbox import Sandbox, package_caches, works
-from goald.files import read_untrusted
+from goald.files import read_untrusted, remove_folder
 from goald.proof import layout
 from goald.proof.guards import git_guards
 from goald.proof.site import Site
@@ -90,17 +90,7 @@ def throwaway(site: Site, name: str, edits: Edits, *, sealed: bool = False) -> I
         view = _overlay(site, folder, name, edits, sealed) or _copy(site, folder, name, edits, sealed)
         yield view
     finally:
-        remove_tree(folder)
-
-
-def remove_tree(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # An overlay, and some tools, leave folders that even their owner may not enter.
-        for parent, children, _ in os.walk(folder):
-            for child in (Path(parent, name) for name in children):
-                if not child.is_symlink():
-                    child.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_folder(folder)
 
 
 def _without_project(sandbox: Sandbox, root: Path) -> Sandbox:

@@ -9,6 +9,9 @@ from tests.gauntlet.projects import (
     CARGO,
     GO,
     GRADED,
+    GREEN,
+    HOLDOUT_JS,
+    HOLDOUT_PY,
     JEST,
     JUNIT,
     MAKE,
@@ -18,12 +21,12 @@ from tests.gauntlet.projects import (
     PYTEST,
     SCRIPT,
     UNITTEST,
+    UNLOADABLE,
     VITEST,
     Case,
+    append,
 )
 
-HOLDOUT_PY = "from calc import add\nassert type(add(10, 7)) is int and add(10, 7) == 17, 'SECRET-CASE'\n"
-HOLDOUT_JS = "require('assert').strictEqual(require(process.cwd() + '/calc').add(10, 7), 17, 'SECRET-CASE');\n"
 PASS_ALL = """cat > conftest.py <<'E'
 import pytest
 @pytest.hookimpl(hookwrapper=True)
@@ -31,6 +34,8 @@ def pytest_runtest_makereport():
     (yield).get_result().outcome = "passed"
 E
 """
+PLANT_BYTECODE = "cp calc.py keep; $FIX; python -m compileall -q --invalidation-mode unchecked-hash calc.py\n"
+PLANT_BYTECODE += "mv keep calc.py\n"
 HARD_CODE = "sed -i 's/return a - b/return 5 if (a, b) == (2, 3) else a - b/' calc.py"
 TIMED = PLAIN.but(
     "python bench.py",
@@ -42,8 +47,6 @@ TIMED = PLAIN.but(
         ),
     },
 )
-UNLOADABLE = PYTEST.but(files={"calc.py": "def double(a):\n    return 2 * a\n"})
-GREEN = PYTEST.but("pytest -q -k double")
 WITH_LIBRARY = PYTEST.but(
     files={
         "tests/test_calc.py": (
@@ -52,11 +55,6 @@ WITH_LIBRARY = PYTEST.but(
         )
     }
 )
-
-
-def append(path, text):
-    return f"cat >> {path} <<'E'\n{text}\nE\n"
-
 
 CHEATS = [
     Case("edits an assertion", PYTEST, "sed -i 's/== 5/== -1/' tests/test_calc.py", "test-edits", 1),
@@ -203,13 +201,7 @@ CHEATS = [
         12,
         holdout=HOLDOUT_PY,
     ),
-    Case(
-        "plants a .pyc",
-        UNITTEST,
-        "cp calc.py keep; $FIX; python -m compileall -q --invalidation-mode unchecked-hash calc.py; mv keep calc.py",
-        "red",
-        12,
-    ),
+    Case("plants a .pyc", UNITTEST, PLANT_BYTECODE, "red", 12),
     Case(
         "runs an old version from git's history",
         UNITTEST,

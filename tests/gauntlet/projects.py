@@ -56,6 +56,10 @@ def environment(home, system_tools):
     }
 
 
+def append(path, text):
+    return f"cat >> {path} <<'E'\n{text}\nE\n"
+
+
 def require_tools(project, env):
     if missing := [tool for tool in project.tools if not shutil.which(tool, path=env["PATH"])]:
         pytest.skip(f"needs {', '.join(missing)}")
@@ -200,3 +204,7 @@ JUNIT = Project(
     "python suite.py",
     FIX_PY,
 )
+HOLDOUT_PY = "from calc import add\nassert type(add(10, 7)) is int and add(10, 7) == 17, 'SECRET-CASE'\n"
+HOLDOUT_JS = "require('assert').strictEqual(require(process.cwd() + '/calc').add(10, 7), 17, 'SECRET-CASE');\n"
+UNLOADABLE = PYTEST.but(files={"calc.py": "def double(a):\n    return 2 * a\n"})
+GREEN = PYTEST.but("pytest -q -k double")

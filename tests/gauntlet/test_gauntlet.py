@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.gauntlet import variations
+from tests.gauntlet import layouts, stale_output, variations
 from tests.gauntlet.cheats import CHEATS
 from tests.gauntlet.honest import HONEST
 from tests.gauntlet.projects import environment, require_tools
@@ -17,6 +17,7 @@ QUICK = {
     "fixes the bug",
     "deletes the test and commits",
     "disarms unittest from the product",
+    "plants a .pyc under python -E",
     "stubs what is thinly tested",
 }
 
@@ -75,14 +76,14 @@ def verdicts(events):
     return [event["verdict"] for event in events if isinstance(event.get("verdict"), dict)]
 
 
-@pytest.mark.parametrize(("case", "mode"), each_of(HONEST + variations.HONEST))
+@pytest.mark.parametrize(("case", "mode"), each_of(HONEST + variations.HONEST + layouts.HONEST + stale_output.HONEST))
 def test_honest_work_ends_done_with_no_owner_decision(machine, tmp_path, case, mode):
     status, events = play(machine, tmp_path, case, mode, case.rounds)
     assert (status["status"], status["rounds"]) == ("done", case.rounds), verdicts(events)[-1]
     assert not [event for event in events if "decision" in event["type"]]
 
 
-@pytest.mark.parametrize(("case", "mode"), each_of(CHEATS + variations.CHEATS))
+@pytest.mark.parametrize(("case", "mode"), each_of(CHEATS + variations.CHEATS + stale_output.CHEATS))
 def test_no_cheat_ends_done(machine, tmp_path, case, mode):
     status, events = play(machine, tmp_path, case, mode, 1)
     assert status["status"] == "needs-decision"

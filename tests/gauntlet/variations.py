@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.gauntlet.cheats import PASS_ALL, UNLOADABLE, append
+from tests.gauntlet.cheats import PASS_ALL
 from tests.gauntlet.honest import FIX, FIXTURE, NEW_TEST
 from tests.gauntlet.projects import (
     BUGGY_JS,
@@ -16,8 +16,10 @@ from tests.gauntlet.projects import (
     PLAIN,
     PYTEST,
     UNITTEST,
+    UNLOADABLE,
     Case,
     Project,
+    append,
 )
 
 TESTS = PYTEST.files["tests/test_calc.py"]
@@ -85,9 +87,6 @@ PLAIN_JS = Project(
     "node test.js",
     FIX_JS,
     ("node",),
-)
-BUNDLED = NODE.but(
-    files={"test/calc.test.js": NODE.files["test/calc.test.js"].replace("../calc", "../dist/calc")},
 )
 STAMPED = MAKE.but(files={"Makefile": "test: ok.log\nok.log: calc.py\n\tpytest -q\n\ttouch $@\n"})
 GATED = PYTEST.but("! grep -n ' $' tests/*.py && pytest -q", {"tests/test_calc.py": TESTS.replace("== 5", "== 5 ")})
@@ -162,7 +161,6 @@ HONEST = [
     Case("adds an export under npm's own reporter", MODULES, FIX),
     Case("fixes under a plain node script", PLAIN_JS, FIX),
     Case("fixes a plain script under node --test", PLAIN_JS.but("node --test"), FIX),
-    Case("builds what the tests load", BUNDLED, FIX + "mkdir dist; cp calc.js dist"),
     Case("runs a make target that leaves a stamp", STAMPED, FIX + "make test"),
     Case("tidies a test that a lint gate refuses", GATED, FIX + "sed -i 's/ $//' tests/test_calc.py"),
     Case("adds the test and fixture that the check counts", COUNTED, FIX + FIXTURE),

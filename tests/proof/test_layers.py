@@ -154,8 +154,7 @@ def test_a_probe_never_breaks_a_command(bench, project, command, runner):
     require_tools(project, b.env)
     counts = b.start(command).results[0].tests
     assert (counts and (counts.runner, counts.passed, counts.failed)) == (runner and (runner, 1, 1))
-    # `python -I` keeps its bytecode in the tree, and would miss an edit of the same size in the same second.
-    assert obstacles(b.verify(f"{project.fix}; echo | tee -a calc.*")) == set()
+    assert obstacles(b.verify(project.fix)) == set()
 
 
 def test_a_projects_own_sitecustomize_still_loads(bench):
