@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from goald.daemon.effects import cli_settings
 from goald.daemon.effects.keeping import Outcome
 from goald.daemon.effects.surroundings import desk_of, job_sandbox, project_to_show, require_workspace
 from goald.daemon.layout import Layout
@@ -70,6 +71,9 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
     writable = (order.workspace, *git_writable) if is_worker else ()
     readonly = (*git_readonly, *order.readonly) if is_worker else (order.workspace, *order.readable)
     readonly += project_to_show(order.project, order.workspace)
+    if is_worker:
+        readonly += cli_settings.readonly(order.workspace, order.options)
+        cli_settings.before_attempt(order.workspace, order.options, order.folder)
     sandbox = job_sandbox(
         layout,
         order.options,
@@ -96,7 +100,7 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
 
 def tidy_up(workspace: Path, folder: Path, outcome: Outcome) -> tuple[str, ...]:
     """Undoes changes to git's pointer files, and says what the owner and the next agent should know."""
-    notices = list(outcome.notices)
+    notices = [*outcome.notices, *cli_settings.after_attempt(workspace, folder)]
     with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
         notices += restore_git_pointers(workspace, json.loads((folder / _POINTERS_FILE).read_text()))
     after = format_duration(outcome.seconds)

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from goald.daemon.effects import cli_settings
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.surroundings import job_env, job_sandbox, project_to_show, require_workspace
 from goald.daemon.layout import Layout
 from goald.domain.contract import Contract
-from goald.domain.evidence import CheckResult, Scope, Verdict
+from goald.domain.evidence import CheckResult, Finding, Scope, Verdict
 from goald.domain.goals.terms import RunOptions
-from goald.execution.jobs import Runner
+from goald.execution.jobs import Exit, Job, Runner
 from goald.journal.blobs import Blobs
 from goald.proof.guards import git_guards, git_pointers, restore_git_pointers
 from goald.proof.tracker import Tracker
@@ -53,20 +56,22 @@ def site_for(bench: Bench, order: CheckOrder) -> Iterator[Site]:
     env = job_env(layout, order.stream, folder, **order.variables)
     git_writable, git_readonly = git_guards(workspace)
     readonly = (*git_readonly, *project_to_show(order.project, workspace))
+    readonly += cli_settings.readonly(workspace, order.options)
     sandbox = job_sandbox(layout, order.options, env, folder, writable=(workspace, *git_writable), readonly=readonly)
     (folder / "scratch").mkdir(exist_ok=True)
-    pointers = git_pointers(workspace)
+    pointers, settings = git_pointers(workspace), cli_settings.unmounted(workspace, order.options)
+
+    def run(job: Job) -> Exit:
+        """A check runs the agent's code, and no snapshot may take what that has planted."""
+        try:
+            return bench.runner.run(job)
+        finally:
+            site.notices += cli_settings.set_aside_new(workspace, settings, folder.parent)
+
+    site = Site(order.tracker, env, sandbox, run, bench.blobs, folder / "scratch", bench.report, order.contract_file)
+    site.redact = Redactor(env).text
     try:
-        yield Site(
-            tracker=order.tracker,
-            env=env,
-            sandbox=sandbox,
-            run=bench.runner.run,
-            blobs=bench.blobs,
-            scratch=folder / "scratch",
-            report=bench.report,
-            contract_file=order.contract_file,
-        )
+        yield site
     finally:
         restore_git_pointers(workspace, pointers)
 
@@ -76,4 +81,5 @@ def examine(site: Site, order: CheckOrder) -> Verdict:
         verdict = first_run(site, order.contract)
     else:
         verdict = verify(site, order.contract, order.scope, order.start_tree, order.first_results)
-    return Redactor(site.env).record(verdict)
+    notes = (Finding("cli-settings", "note", notice) for notice in site.notices)
+    return Redactor(site.env).record(replace(verdict, findings=(*verdict.findings, *notes)))
