@@ -87,10 +87,7 @@ def left_behind(work_tree: Path, env: Mapping[str, str]) -> list[str]:
     changed = clones.Git(work_tree, env).optional(
         "--no-optional-locks", "status", "--porcelain", "--untracked-files=no"
     )
-    notices = ["Isolated workspaces start from HEAD, so your uncommitted changes are not in them."] if changed else []
-    if (work_tree / ".gitmodules").exists():
-        notices.append('Isolated workspaces have no submodules, unless you pass --setup "git submodule update --init".')
-    return notices
+    return ["Isolated workspaces start from HEAD, so your uncommitted changes are not in them."] if changed else []
 
 
 def require_runnable(contract: Contract, options: RunOptions, project: Path) -> None:

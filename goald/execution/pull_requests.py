@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from goald.errors import GoaldError
+from goald.files import replace_file
 
 TIMEOUT_S = 300
 
@@ -17,7 +18,12 @@ def open_draft(project: Path, branch: str, title: str, body: str, env: Mapping[s
     return _run(listed, project, env) or _run(create, project, env).rpartition("\n")[2]
 
 
-def ship(project: Path, command: str, env: Mapping[str, str]) -> None:
+def ship_once(project: Path, command: str, env: Mapping[str, str], marker: Path) -> None:
+    """It may merge or deploy, so after a crash the owner decides whether it is to run again."""
+    if marker.exists():
+        message = "goald was cut off while --ship ran, and has not run it again. See whether it finished."
+        raise GoaldError("hand-off-failed", message)
+    replace_file(marker, b"", durable=True)
     _run(("sh", "-c", command), project, env)
 
 

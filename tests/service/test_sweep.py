@@ -41,7 +41,7 @@ def test_work_that_is_on_no_record_loses_only_its_environment(host):
     kept = {"workspaces/lost.0000abcd/work.txt": "hours", "jobs/lost.0000abcd/attempt-1/stdout": ""}
     kept |= {"workspaces/copied.0000abcd/work.txt": "hours", "workspaces/mine/notes.txt": "mine"}
     left = {f"private/{name}.0000abcd/env.json": "{}" for name in ("lost", "copied", "unstarted", "dry")}
-    left |= {"workspaces/dry.0000abcd/a": "", "jobs/dry.0000abcd/tracker/index": "", "workspaces/.index-x/index": ""}
+    left |= {"workspaces/dry.0000abcd/a": "", "jobs/dry.0000abcd/tracker/index": ""}
     write_files(host.home, kept | left)
     host.ctl("daemon", "start")
     wait_for(lambda: not any((host.home / name).exists() for name in left))

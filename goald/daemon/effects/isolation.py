@@ -1,4 +1,4 @@
-"""Gets a goal's workspace ready for its first run."""
+"""Gets a goal's workspace ready: for its first run, and with what the owner has since committed for it."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +11,7 @@ from goald.errors import Invalid
 from goald.execution import clones
 from goald.execution.jobs import Job, Runner
 from goald.execution.redirection import redirected_env
-from goald.files import read_tail
+from goald.files import read_tail, replace_file
 from goald.proof.guards import git_guards
 from goald.settings import load_settings
 
@@ -28,6 +28,25 @@ def prepare_workspace(layout: Layout, goal: Goal, folder: Path, runner: Runner, 
         run_setup(layout, goal.stream, goal.options, project, workspace, folder, runner)
     if goal.options.isolated:
         layout.save_env(goal.stream, redirected_env(env, project, workspace))
+
+
+def take_owners_commits(layout: Layout, goal: Goal) -> None:
+    """Those made on the goal's branch since it was published. If they conflict, the next publication says so."""
+    published = goal.published
+    if not (published and published.branch and published.commit):
+        return
+    project, env = Path(goal.project), layout.env(goal.stream)
+    since = branch_tip_taken(layout, goal) or published.commit
+    tip = clones.Git(project, env).commit_of(f"refs/heads/{published.branch}")
+    if tip and tip != since and clones.apply_commits(project, Path(goal.workspace), since, tip, env):
+        replace_file(layout.private(goal.stream) / f"taken-{published.stop}", tip.encode(), durable=True)
+
+
+def branch_tip_taken(layout: Layout, goal: Goal, *, ever: bool = False) -> str | None:
+    """The owner's last commit that the clone has been given: since the last publication, or `ever`."""
+    files = layout.private(goal.stream).glob(f"taken-{'*' if ever or not goal.published else goal.published.stop}")
+    last = max(files, key=lambda file: int(file.name.removeprefix("taken-")), default=None)
+    return last.read_text() if last else None
 
 
 def run_setup(

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from goald.daemon.effects import ignored_work
+from goald.daemon.effects.isolation import branch_tip_taken
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.surroundings import store_of, tracker_of
 from goald.daemon.host import Host
@@ -18,6 +19,8 @@ from goald.errors import GoaldError
 from goald.execution import clones, pull_requests
 from goald.files import remove_folder, replace_file
 from goald.proof.site import listing
+from goald.proof.store import Change
+from goald.proof.tracker import BYTECODE_FOLDER
 from goald.repos import find_repository
 
 
@@ -40,9 +43,14 @@ def _publish_once(layout: Layout, goal: Goal, stop: int) -> WorkPublished:
     for leftover in memo.parent.glob("check-*"):
         remove_folder(leftover)
     if goal.status in FINAL:
+        if goal.options.queue:
+            from goald.remote import seam
+
+            seam.clear_up(goal.stream, Path(goal.project), layout.env_if_kept(goal.stream))
         if goal.options.isolated and (published.branch or goal.first is None):
             remove_folder(Path(goal.workspace))
         remove_folder(layout.private(goal.stream))
+        remove_folder(layout.tracker(goal.stream) / BYTECODE_FOLDER)
     return published
 
 
@@ -57,9 +65,7 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
             store.keep(f"{goal.stream}/stopped-{stop}", tree)
         published = replace(published, tree=tree, diffstat=store.diffstat(start, tree))
         if goal.options.isolated:
-            published = _put_on_branch(layout, goal, published, env)
-            if goal.status in FINAL:
-                published = replace(published, notices=_keep_ignored_work(layout, goal))
+            published = _put_on_branch(layout, goal, published, store.changes(start, tree), env)
         repository = find_repository(goal.project)
         if repository and tree != start and (goal.status != "done" or not goal.options.isolated):
             trees = {"start": start, "last": tree, "best": goal.best_tree or tree}
@@ -72,25 +78,36 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
             published = replace(published, pull_request=url)
             if goal.options.ship:
                 variables = {"GOALD_GOAL": goal.id, "GOALD_BRANCH": published.branch or "", "GOALD_PR": url}
-                pull_requests.ship(Path(goal.project), goal.options.ship, env | variables)
+                marker = layout.jobs / goal.stream / "shipping"
+                pull_requests.ship_once(Path(goal.project), goal.options.ship, env | variables, marker)
     except (GoaldError, OSError) as error:
         kept = f" The workspace is kept: {goal.workspace}" if goal.options.isolated and not published.branch else ""
         return replace(published, notices=(*published.notices, f"Could not publish all of the work: {error}{kept}"))
     return published
 
 
-def _put_on_branch(layout: Layout, goal: Goal, published: WorkPublished, env: dict[str, str]) -> WorkPublished:
-    if goal.first is None or published.tree is None:
-        raise AssertionError("there is no work to put on a branch")
-    project, earlier = Path(goal.project), goal.published
-    base = (layout.private(goal.stream) / "base").read_text()
-    paths = [change.path for change in store_of(layout, goal.project).changes(goal.first.tree, published.tree)]
+def _put_on_branch(
+    layout: Layout, goal: Goal, published: WorkPublished, changes: list[Change], env: dict[str, str]
+) -> WorkPublished:
+    """The branch comes last: once there is one, the clone may be removed."""
+    project, clone, earlier = Path(goal.project), Path(goal.workspace), goal.published or WorkPublished(0)
+    base, paths = (layout.private(goal.stream) / "base").read_text(), (change.path for change in changes)
+    merged = branch_tip_taken(layout, goal, ever=True)
     commit = clones.commit_work(
-        project, Path(goal.workspace), base, paths, _commit_message(goal), env, all_tracked=True
+        project, clone, base, paths, _commit_message(goal), env, all_tracked=True, merged=merged
     )
-    wanted = (earlier.branch if earlier else None) or goal.options.branch or f"goal/{goal.id}"
-    branch, commit = clones.set_branch(project, wanted, commit, earlier.commit if earlier else None, env)
-    return replace(published, branch=branch, commit=commit)
+    notices: list[str] = []
+    if goal.status in FINAL:
+        notices += _keep_ignored_work(layout, goal)
+        if side := clones.keep_side_work(project, clone, commit, f"refs/goald/{goal.id}/side", env):
+            notices.append(f"The agent's other branches and stashes are kept as {listing(side, 3)}")
+    wanted = earlier.branch or goal.options.branch or f"goal/{goal.id}"
+    branch, commit = clones.set_branch(project, wanted, commit, branch_tip_taken(layout, goal) or earlier.commit, env)
+    if earlier.branch and branch != earlier.branch:
+        has_all = clones.Git(project, env).optional("rev-parse", f"refs/heads/{wanted}") in (merged, earlier.commit)
+        why = "is checked out" if has_all else "has commits of yours that are not in this work"
+        notices.append(f"{wanted} {why}, so it stays as it is, and the work is on {branch}.")
+    return replace(published, branch=branch, commit=commit, notices=tuple(notices))
 
 
 def _keep_ignored_work(layout: Layout, goal: Goal) -> tuple[str, ...]:

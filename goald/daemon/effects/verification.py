@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from goald.daemon.commits import Transaction
 from goald.daemon.contract_files import find_divergence
 from goald.daemon.effects.checking import Bench, CheckOrder, examine, site_for
-from goald.daemon.effects.isolation import prepare_workspace
+from goald.daemon.effects.isolation import prepare_workspace, take_owners_commits
 from goald.daemon.effects.redaction import Redactor
 from goald.daemon.effects.surroundings import contract_file_of, serving_desk, tracker_of
 from goald.daemon.host import Activity, Host
@@ -23,6 +22,7 @@ from goald.domain.goals.events import VerificationStarted
 from goald.domain.goals.state import Goal
 from goald.errors import GoaldError
 from goald.execution.jobs import Abandoned, Runner
+from goald.files import remove_folder
 
 
 async def prove(
@@ -87,8 +87,11 @@ async def rehearse(host: Host, goal: Goal) -> Verdict:
 
 async def _prove_goal(host: Host, goal: Goal, number: int, scope: Scope, report: Callable[[str], None]) -> Verdict:
     def prepare(bench: Bench) -> None:
-        shutil.rmtree(host.layout.tracker(goal.stream), ignore_errors=True)
-        prepare_workspace(host.layout, goal, bench.folder, bench.runner, report)
+        if goal.first:
+            take_owners_commits(host.layout, goal)
+        else:
+            remove_folder(host.layout.tracker(goal.stream))
+            prepare_workspace(host.layout, goal, bench.folder, bench.runner, report)
 
     order = CheckOrder(
         stream=goal.stream,
@@ -104,4 +107,4 @@ async def _prove_goal(host: Host, goal: Goal, number: int, scope: Scope, report:
         contract_file=contract_file_of(goal),
         is_rehearsal=number == 0,
     )
-    return await prove(host, order, report, None if goal.first else prepare)
+    return await prove(host, order, report, prepare if goal.published or not goal.first else None)

@@ -1,4 +1,4 @@
-"""Removes old output, and what a crash has left in the state folder. Events, blobs and stores are never touched.
+"""Removes old output, and what a crash has left in the state folder. Events and blobs are never touched.
 
 It looks only at the folders that are there, so its cost follows the retention and not the length of history.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from goald.daemon.host import Host
 from goald.domain.base import Subject
 from goald.domain.goals.state import Goal
+from goald.errors import GoaldError
 from goald.files import remove_folder
 from goald.settings import load_settings
 
@@ -33,6 +34,8 @@ class Sweeper:
         while True:
             retention_s = load_settings().output_retention.seconds
             await self.sweep(retention_s)
+            for store in (self._host.layout.home / "stores").glob("*.git"):
+                await asyncio.to_thread(_pack, store)
             await asyncio.sleep(min(max(retention_s, 1), SWEEP_GAP_S_MAX))
 
     async def sweep(self, retention_s: float) -> None:
@@ -48,8 +51,6 @@ class Sweeper:
 
     def _leftovers(self, name: str, now: datetime, retention_s: float) -> list[Path]:
         layout = self._host.layout
-        if name.startswith(".index-"):  # git's scratch files, from putting work on a branch.
-            return [layout.workspaces / name] if name in self._inherited else []
         try:
             subject = self._host.world[name]
         except KeyError:
@@ -75,6 +76,13 @@ class Sweeper:
 
     def _output(self, name: str) -> tuple[Path, Path]:
         return self._host.layout.jobs / name, self._host.layout.signals_root / name
+
+
+def _pack(git_dir: Path) -> None:
+    from goald.proof.store import Store
+
+    with contextlib.suppress(GoaldError):  # Such as on a full disk. Nothing is lost, and the next sweep tries again.
+        Store(git_dir).pack()
 
 
 def _has_no_work_of_its_own(subject: Subject) -> bool:
