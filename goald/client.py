@@ -47,6 +47,7 @@ class Client:
         self._autostart = autostart
         self._timeout_s = timeout_s
         self._socket: _socket.socket | None = None
+        self._has_hung_up = False
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +59,15 @@ class Client:
         if self._socket is not None:
             self._socket.close()
             self._socket = None
+
+    def hang_up(self) -> None:
+        """From another thread: makes the call that is under way fail, and any later one."""
+        import contextlib
+
+        self._has_hung_up = True
+        if connection := self._socket:
+            with contextlib.suppress(OSError):  # The call has just ended.
+                connection.shutdown(_socket.SHUT_RDWR)
 
     def status(self, goal: str) -> GoalView:
         view: GoalView = self.call("status", goal=goal)
@@ -86,6 +96,8 @@ class Client:
         stopping, tries_left = False, TRIES_MAX
         while tries_left > 0:
             connection = self._socket = self._socket or self._reach(stopping)
+            if self._has_hung_up:
+                raise GoaldError("hung-up", "The call was cancelled.")
             asked_at = time.monotonic()
             reply = self._exchange(connection, request)
             stopping = reply is not None and "error" in reply and error_of(reply).code == "daemon-stopping"
