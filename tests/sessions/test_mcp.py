@@ -22,6 +22,11 @@ def test_every_verb_and_a_client_that_stays_the_owner(host):
                 assert result.is_error == refused, result.content
                 return result.content[0].text
 
+            listed = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert (listed["note"].input_schema["required"], listed["status"].annotations.read_only_hint) == (
+                ["type", "text"],
+                True,
+            )
             assert "flie" in json.loads(await call("validate", file="bad.yaml"))["problems"][0]["message"]
             assert json.loads(await call("draft", goal="goal.yaml"))["status"] == "draft"
             assert "draft" in await call("claim", refused=True, text="done")
@@ -58,3 +63,38 @@ def test_the_server_registers_the_cli_that_starts_it(host):
     assert cli.feed("goalctl mcp", "").returncode == 0
     assert json.loads(cli.shell(DRAFT).stdout)["status"] == "draft"
     assert cli.shell("goalctl decide g accept").returncode == 3
+
+
+def test_bad_messages_are_answered_and_a_cancelled_wait_acknowledges_nothing(host):
+    host.repo()
+    agent = 'tail -f "$SHARED/in" | goalctl mcp >"$SHARED/out"'
+    (host.shared / "in").touch()
+    (host.shared / "out").touch()
+    host.run(agent, "--resident", "--detach", goal_id="r")
+
+    def send(*messages):
+        with (host.shared / "in").open("a") as file:
+            file.writelines(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in messages)
+
+    def answers(count):
+        wait_for(lambda: (host.shared / "out").read_text().count("\n") >= count)
+        return [json.loads(line) for line in (host.shared / "out").read_text().splitlines()]
+
+    def call(number, tool):
+        return {"id": number, "method": "tools/call", "params": {"name": tool}}
+
+    send("{", "", [], call(1, None), {"id": 2, "method": "server/discover"}, {"method": "notifications/initialized"})
+    send({"id": 3, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}})
+    *refusals, greeting = answers(5)
+    assert [each["error"]["code"] for each in refusals] == [-32700, -32600, -32602, -32601]
+    assert greeting["result"]["protocolVersion"] == "2025-03-26"
+
+    send(call(4, "signal_wait"), call(5, "status"))
+    answers(6)
+    send({"method": "notifications/cancelled", "params": {"requestId": 4}}, call(6, "status"))
+    answers(7)
+    host.ctl("steer", "r", "begin")
+    assert host.events("r", "signal.acked") == []
+    send(call(7, "signal_wait"))
+    assert [each["id"] for each in answers(8)[5:]] == [5, 6, 7]
+    assert json.loads(answers(8)[-1]["result"]["content"][0]["text"])["exit"] == 30

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from goald.domain.attempts import Usage
-from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
+from goald_adapters import MCP_SERVER
+from goald_adapters.agents.cli import AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, describe_call
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder, within
 from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript

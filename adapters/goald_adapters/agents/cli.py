@@ -9,8 +9,6 @@ from goald.execution.sandbox import INSTALL_HINT
 from goald_adapters.agents.places import Places, ensure_folder, workspace_settings
 from goald_adapters.seam import Adapter, Launch, Request
 
-MCP_SERVER = "goald"
-
 
 class AgentCli(Adapter):
     confines_itself = False  # Whether its shell has a sandbox that needs no bubblewrap on the PATH.

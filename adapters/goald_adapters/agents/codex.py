@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from goald.domain.attempts import Usage
 from goald.execution.sandbox import find_bwrap, works
+from goald_adapters import MCP_SERVER
 from goald_adapters.agents import failures
-from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
+from goald_adapters.agents.cli import AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, private_folders, state_folder
 from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript

@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from goald.domain.attempts import Usage
-from goald_adapters.agents.cli import MCP_SERVER, AgentCli, goald_variables, option
+from goald_adapters import MCP_SERVER
+from goald_adapters.agents.cli import AgentCli, goald_variables, option
 from goald_adapters.agents.events import CliError, Count, describe_call
 from goald_adapters.agents.places import Places, ensure_folder, folder_from, within
 from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTranscript

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct
 
 from goald.domain.attempts import Usage
 from goald.text import encodable
-from goald_adapters.agents.cli import MCP_SERVER, AgentCli, option
+from goald_adapters import MCP_SERVER
+from goald_adapters.agents.cli import AgentCli, option
 from goald_adapters.agents.events import RETRY_WAIT_S_MAX, CliError, Count, Dollars, EventTranscript, describe_call
 from goald_adapters.agents.places import Places, ensure_file, ensure_folder, folder_from, home, within
 from goald_adapters.agents.settings import added_to

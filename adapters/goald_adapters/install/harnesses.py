@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from goald_adapters.agents.cli import MCP_SERVER
+from goald_adapters import MCP_SERVER
 from goald_adapters.agents.places import folder_from, home
 from goald_adapters.hooks.dialects import DIALECTS, HOOK_TIMEOUT_S
 from goald_adapters.install.changes import Changes

@@ -1,82 +1,114 @@
-"""The MCP server. It only passes calls on: each verb's one implementation is a method of the daemon."""
+"""The MCP server: JSON-RPC on stdio, with the few methods that a server of tools needs.
 
-import importlib
+The official SDK takes a second to import, whichever part of it is wanted, and every session would wait for that. The
+tests talk to this server through the SDK's client, and through the agent CLIs.
+"""
+
 import json
-import pkgutil
-from typing import Any
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-import anyio
-from mcp import types
-from mcp.server import Server, ServerRequestContext
-from mcp.server.stdio import stdio_server
-
-from goald.errors import GoaldError, Invalid
-from goald.text import did_you_mean, encodable, one_line
+from goald.client import MESSAGE_BYTES_MAX
 from goald.version import __version__
-from goald_adapters.agents.cli import MCP_SERVER
-from goald_adapters.mcp import tools
-from goald_adapters.mcp.table import Tool
+from goald_adapters import MCP_SERVER
 
+if TYPE_CHECKING:
+    from goald_adapters.mcp.calls import ToolCall
+
+PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+LINE_BYTES_MAX = 4 * MESSAGE_BYTES_MAX  # Above the daemon's own limit, which gives the better error.
+_PARSE_ERROR, _INVALID_REQUEST, _METHOD_NOT_FOUND, _INVALID_PARAMS = -32700, -32600, -32601, -32602
+_GRACE_S = 1.0  # For calls that are still running when the client closes stdin.
 _INSTRUCTIONS = (
     "goald holds you to a goal until its own checks have proved it. Use these tools in place of goalctl, which a "
     "sandbox may keep from its daemon. Only the user approves, changes, pauses or ends a goal."
 )
-_TYPES: dict[str, Any] = {"string": str, "array": list, "number": int | float, "integer": int, "boolean": bool}
-TOOLS: dict[str, Tool] = {
-    tool.name: tool
-    for module in pkgutil.iter_modules(tools.__path__)
-    for tool in importlib.import_module(f"{tools.__name__}.{module.name}").TOOLS
-}
+
+Id = str | int | None
 
 
-def serve() -> None:
-    server = Server(
-        MCP_SERVER, version=__version__, instructions=_INSTRUCTIONS, on_list_tools=_list_tools, on_call_tool=_call_tool
-    )
+class Server:
+    def __init__(self) -> None:
+        self._writing = threading.Lock()
+        self._calls: dict[Id, ToolCall] = {}
 
-    async def run() -> None:
-        async with stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+    def serve(self) -> None:
+        for line in _lines():
+            try:
+                message = json.loads(line)
+            except (ValueError, RecursionError):
+                self._refuse(None, _PARSE_ERROR, f"Send one JSON object a line, of at most {LINE_BYTES_MAX:,} bytes.")
+            else:
+                self._take(message)
+        deadline = time.monotonic() + _GRACE_S
+        for call in list(self._calls.values()):
+            call.join(deadline - time.monotonic())
 
-    anyio.run(run)
+    def _take(self, message: object) -> None:
+        match message:
+            case {"method": str(method), "id": str() | int() as number, **rest}:
+                params = rest.get("params")
+                self._answer(number, method, params if isinstance(params, dict) else {})
+            case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as number}}:
+                if call := self._calls.pop(number, None):
+                    call.cancel()
+            case {"method": str()} | {"result": _} | {"error": _}:
+                pass  # No other notification matters, and this server asks nothing.
+            case _:
+                self._refuse(None, _INVALID_REQUEST, "That is not a JSON-RPC request.")
+
+    def _answer(self, number: Id, method: str, params: dict[str, Any]) -> None:
+        match method, params:
+            case "initialize", _:
+                self._send(number, result=_greeting(params.get("protocolVersion")))
+            case "ping", _:
+                self._send(number, result={})
+            case "tools/list", _:
+                from goald_adapters.mcp.calls import TOOLS
+
+                self._send(number, result={"tools": [tool.described() for tool in TOOLS.values()]})
+            case "tools/call", {"name": str(name)} if isinstance(params.get("arguments") or {}, dict):
+                self._start(number, name, params.get("arguments") or {})
+            case "tools/call", _:
+                self._refuse(number, _INVALID_PARAMS, "A call needs a tool's name, and its arguments as an object.")
+            case _:  # After this answer to server/discover, a newer client falls back to initialize.
+                self._refuse(number, _METHOD_NOT_FOUND, "Method not found")
+
+    def _start(self, number: Id, name: str, arguments: dict[str, Any]) -> None:
+        from goald_adapters.mcp.calls import ToolCall
+
+        def finish(text: str, is_error: bool) -> None:
+            if self._calls.get(number) is call:  # A cancelled request gets no answer.
+                self._send(number, result={"content": [{"type": "text", "text": text}], "isError": is_error})
+                self._calls.pop(number, None)
+
+        call = self._calls[number] = ToolCall(name, arguments, finish)
+        call.start()
+
+    def _refuse(self, number: Id, code: int, message: str) -> None:
+        self._send(number, error={"code": code, "message": message})
+
+    def _send(self, number: Id, **outcome: object) -> None:
+        with self._writing:
+            print(json.dumps({"jsonrpc": "2.0", "id": number, **outcome}), flush=True)
 
 
-async def _list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[_described(tool) for tool in TOOLS.values()])
+def _lines() -> Iterator[bytes]:
+    """Of one that is too long, only the start."""
+    is_start = True
+    while piece := sys.stdin.buffer.readline(LINE_BYTES_MAX):
+        if is_start and piece.strip():
+            yield piece
+        is_start = piece.endswith(b"\n")
 
 
-def _described(tool: Tool) -> types.Tool:
-    schema = {"type": "object", "properties": {**tool.required, **tool.optional}, "required": list(tool.required)}
-    hints = types.ToolAnnotations(read_only_hint=tool.reads_only, destructive_hint=False, open_world_hint=False)
-    return types.Tool(name=tool.name, description=tool.description, input_schema=schema, annotations=hints)
-
-
-async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
-    try:
-        tool = _named(params.name)
-        answer = await anyio.to_thread.run_sync(tool.call, _checked(tool, params.arguments), abandon_on_cancel=True)
-    except GoaldError as error:
-        return _result(f"{error.message} {error.hint}".strip(), is_error=True)
-    return _result(answer[tool.shown] if tool.shown else json.dumps(answer, ensure_ascii=False), is_error=False)
-
-
-def _result(text: str, *, is_error: bool) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(type="text", text=encodable(text))], is_error=is_error)
-
-
-def _named(name: str) -> Tool:
-    if name not in TOOLS:
-        raise Invalid("no-such-tool", f"There is no tool {one_line(name, 80)}.", did_you_mean(name, list(TOOLS)))
-    return TOOLS[name]
-
-
-def _checked(tool: Tool, arguments: dict[str, Any] | None) -> dict[str, Any]:
-    given = {name: value for name, value in (arguments or {}).items() if value is not None}
-    known = {**tool.required, **tool.optional}
-    for name in (*tool.required, *given):
-        if name not in known:
-            message = f"{tool.name} has no argument {one_line(name, 80)}."
-            raise Invalid("bad-params", message, f"It takes {', '.join(known)}.")
-        if not isinstance(given.get(name), _TYPES.get(known[name].get("type", ""), object)):
-            raise Invalid("bad-params", f"{tool.name} needs {name}, of the type {known[name]['type']}.")
-    return given
+def _greeting(wanted_version: object) -> dict[str, object]:
+    return {
+        "protocolVersion": wanted_version if wanted_version in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[-1],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": MCP_SERVER, "version": __version__},
+        "instructions": _INSTRUCTIONS,
+    }

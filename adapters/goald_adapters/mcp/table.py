@@ -1,12 +1,17 @@
-"""How an MCP tool is declared. Each module in `tools` has a tuple `TOOLS`, and is found by itself."""
+"""How an MCP tool is declared."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from goald.client import Client
+from goald.errors import Invalid
+from goald.text import one_line
 
 Schema = dict[str, Any]
+CLIENT: ContextVar[Client] = ContextVar("client")  # Of the call that this thread runs.
+_TYPES: dict[str, Any] = {"string": str, "array": list, "number": int | float, "integer": int, "boolean": bool}
 
 
 def text(description: str, *choices: str) -> Schema:
@@ -39,10 +44,25 @@ class Tool:
     reads_only: bool = False
     shown: str | None = None  # The key of the answer that is its text. By default all of it is shown, as JSON.
 
+    @property
+    def parameters(self) -> dict[str, Schema]:
+        return {**self.required, **self.optional}
+
+    def described(self) -> dict[str, object]:
+        schema = {"type": "object", "properties": self.parameters, "required": list(self.required)}
+        hints = {"readOnlyHint": self.reads_only, "destructiveHint": False, "openWorldHint": False}
+        return {"name": self.name, "description": self.description, "inputSchema": schema, "annotations": hints}
+
     def call(self, arguments: dict[str, Any]) -> Any:
-        return ask(self.method, **arguments) if isinstance(self.method, str) else self.method(arguments)
+        given, known = {name: value for name, value in arguments.items() if value is not None}, self.parameters
+        for name in (*self.required, *given):
+            if name not in known:
+                message = f"{self.name} has no argument {one_line(name, 80)}."
+                raise Invalid("bad-params", message, f"It takes {', '.join(known)}.")
+            if not isinstance(given.get(name), _TYPES[known[name]["type"]]):
+                raise Invalid("bad-params", f"{self.name} needs {name}, of the type {known[name]['type']}.")
+        return ask(self.method, **given) if isinstance(self.method, str) else self.method(given)
 
 
 def ask(method: str, **params: Any) -> Any:
-    with Client() as client:
-        return client.call(method, **params)
+    return CLIENT.get().call(method, **params)
