@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from goald.domain.base import OWNER
 from goald.execution.jobs import LOCK_DESCRIPTOR
+from goald.sessions.descent import detached_from
 from goald.sessions.processes import GONE, Process, lineage
 from goald.sessions.registrations import Registration, registration_of
 
@@ -41,13 +42,19 @@ def identify(peer: socket.socket, jobs: Path, expected: Caller | None) -> Caller
     if known := next(filter(None, (_kept_by(process.pid, jobs) for process in outermost_first)), expected):
         return known._replace(pid=pid)
     home = str(jobs.parent)
-    cli = next(filter(None, (registration_of(home, process.key) for process in outermost_first)), None)
+    forebears = [*filter(None, [_lost_forebear(outermost_first)]), *outermost_first]
+    cli = next(filter(None, (registration_of(home, process.key) for process in forebears)), None)
     return Caller("session" if cli else "owner", pid=pid, cli=cli)
 
 
 def ancestors(pid: int) -> Iterator[Process]:
     """Up to the daemon, which an agent's command may have started."""
     return lineage(pid, stop_at=os.getpid())
+
+
+def _lost_forebear(outermost_first: list[Process]) -> Process | None:
+    """The daemon bears the mark of any CLI whose hook started it, and passes that on to the owner's own commands."""
+    return detached_from(outermost_first) if outermost_first and outermost_first[0].parent != os.getpid() else None
 
 
 def _kept_by(pid: int, jobs: Path) -> Caller | None:

@@ -23,17 +23,17 @@ class Process:
             fields = file.read().rpartition(b")")[2].split()
         self.pid, self.has_ended = pid, fields[0] == b"Z"
         self.parent, self.group, self.session = map(int, fields[1:4])
-        self.foreground_group, self._start_ticks = int(fields[5]), int(fields[19])
+        self.terminal, self.foreground_group, self.start_ticks = int(fields[4]), int(fields[5]), int(fields[19])
 
     @property
     def key(self) -> str:
         """Unlike its pid, this never names another process."""
-        return f"{self.pid}-{self._start_ticks}-{_BOOT}"
+        return f"{self.pid}-{self.start_ticks}-{_BOOT}"
 
     @property
     def started_by(self) -> float:
         """Seconds since the epoch, rounded up to the kernel's tick. An exec does not change it."""
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + (self._start_ticks + 1) * TICK_S
+        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + (self.start_ticks + 1) * TICK_S
 
     def link(self, name: str) -> str:
         """Such as `cwd` or `fd/0`; empty where the kernel does not tell."""

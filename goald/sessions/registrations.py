@@ -54,14 +54,14 @@ def register_hook(home: str, harness: str, session: str, folder: str, *, is_star
     cli = _cli_behind(home, launch, folder) if is_start else launch.feeder
     known = registration_of(home, cli.key) if cli else None
     if cli and (known.session != session and known.launched(launch) if known else is_start):
-        _append(f"{home}/{_AGENTS}", cli.key, {"harness": harness, "session": session, "manner": launch.manner})
+        _register(home, cli, {"harness": harness, "session": session, "manner": launch.manner})
 
 
 def register_server(home: str, folder: str) -> None:
     """An MCP server speaks for an agent, whoever its client is."""
     launch = Launch(os.getpid())
     for process in filter(None, (launch.wrapped[0], _cli_behind(home, launch, folder))):
-        _append(f"{home}/{_AGENTS}", process.key, {})
+        _register(home, process, {})
 
 
 def remember_owner(home: str, pid: int) -> None:
@@ -95,10 +95,13 @@ def _is_owners(home: str, process: Process, launch: Launch, folder: str) -> bool
         return all(process.started_by < entry.stat(follow_symlinks=False).st_ctime for entry in entries)
 
 
-def _append(folder: str, key: str, entry: dict[str, str]) -> None:
-    _prepare(folder)
-    with open(f"{folder}/{key}", "ab", buffering=0) as file:
+def _register(home: str, process: Process, entry: dict[str, str]) -> None:
+    from goald.sessions.descent import mark
+
+    _prepare(folder := f"{home}/{_AGENTS}")
+    with open(f"{folder}/{process.key}", "ab", buffering=0) as file:
         file.write(json.dumps(entry).encode() + b"\n")
+    mark(process)
 
 
 def _prepare(folder: str) -> None:

@@ -88,6 +88,36 @@ def test_an_agent_stays_an_agent_across_a_restart_and_acts_only_within_its_goal(
     assert status(host)["rounds"] == 0
 
 
+def test_a_command_in_the_background_is_still_the_agents(host):
+    cli, _ = drafted(host)
+    (script := host.shared / "later.sh").write_text(
+        'until test -e "$SHARED/go"; do sleep 0.02; done; goalctl decide g accept; echo $? >>"$SHARED/exits"'
+    )
+    bare = 'env -i PATH="$PATH" SHARED="$SHARED" GOALD_HOME="$GOALD_HOME"'
+    for command in ("nohup sh {} &", "setsid -f sh {}", f"( ({bare} sh {{}} &) & )"):
+        cli.shell(f"exec >/dev/null 2>&1; {command.format(script)}")
+    (host.shared / "exits").touch()
+
+    (host.shared / "go").touch()
+
+    wait_for(lambda: len((host.shared / "exits").read_text().split()) == 3)
+    assert (host.shared / "exits").read_text().split() == ["3"] * 3
+    assert host.json("cancel", "g")["status"] == "cancelled"
+
+
+def test_a_terminal_in_a_server_that_the_agent_started_is_the_owners(host):
+    """As with tmux, or an editor."""
+    cli, _ = drafted(host)
+    (server := host.shared / "server.py").write_text("import pty; pty.spawn(['goalctl', 'cancel', 'g'])")
+    later = f'until test -e "$SHARED/go"; do sleep 0.02; done; python {server}; touch "$SHARED/typed"'
+    cli.shell(f"setsid -f sh -c '{later}' >/dev/null 2>&1")
+
+    (host.shared / "go").touch()
+
+    wait_for((host.shared / "typed").exists)
+    assert status(host)["status"] == "cancelled"
+
+
 def test_a_script_that_made_the_project_or_started_the_goal_stays_the_owner(host):
     host.repo()
     hook(host, "session-start")

@@ -100,6 +100,20 @@ def test_the_agents_own_shell_can_neither_decide_nor_consent(host, model, agent)
     assert status(host)["status"] == "draft"
 
 
+@pytest.mark.parametrize("agent", COMMANDS)
+def test_a_command_that_the_agent_detaches_is_not_the_owner(host, model, agent):
+    cli = Cli(host, model, agent, "--user")
+    host.ctl("start", "goal.yaml")
+    later = "until test -e go; do sleep 0.02; done; goalctl cancel g; echo $? >exit"
+    model.worker(
+        Shell(f"setsid -f sh -c '{later}' >/dev/null 2>&1 </dev/null"),
+        Shell("touch go; until test -s exit; do sleep 0.02; done"),
+        Say("No luck."),
+    )
+    cli.say("look", *(["--dangerously-bypass-approvals-and-sandbox"] if agent == "codex" else []))
+    assert (host.project / "exit").read_text() == "3\n"
+
+
 def test_goalctl_in_codexs_sandbox_points_to_the_mcp_server(host, model):
     cli = Cli(host, model, "codex", "--user")
     host.ctl("start", "goal.yaml")
