@@ -50,9 +50,9 @@ def answered_without_parser(arguments: list[str]) -> bool:
 
 def _answer(harness: str, event: str) -> dict[str, object]:
     try:
-        payload = _read_payload()
+        content = sys.stdin.buffer.read(PAYLOAD_BYTES_MAX + 1) if sys.stdin and not sys.stdin.isatty() else b""
         # goald counts and guards its own rounds itself.
-        told = {} if "GOALD_SOCKET" in os.environ else _consult(find_home(), harness, event, payload)
+        told = {} if "GOALD_SOCKET" in os.environ else _consult(find_home(), harness, event, content)
     except (GoaldError, OSError, ValueError) as error:
         why = f"{error.message} {error.hint}".strip() if isinstance(error, GoaldError) else str(error)
         told = {"notice": f"goald: nothing is enforcing a goal here, and nothing is proved. {why}"}
@@ -60,8 +60,7 @@ def _answer(harness: str, event: str) -> dict[str, object]:
     return DIALECTS[harness].answer(event, *(told.get(part, "") for part in ("refusal", "context", "notice")))
 
 
-def _read_payload() -> dict[str, Any]:
-    content = sys.stdin.buffer.read(PAYLOAD_BYTES_MAX + 1) if sys.stdin and not sys.stdin.isatty() else b""
+def _parsed(content: bytes) -> dict[str, Any]:
     if len(content) > PAYLOAD_BYTES_MAX:
         raise ValueError(f"The hook's input is larger than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB.")
     try:
@@ -73,7 +72,8 @@ def _read_payload() -> dict[str, Any]:
     return payload
 
 
-def _consult(home: str, harness: str, event: str, payload: dict[str, Any]) -> dict[str, str]:
+def _consult(home: str, harness: str, event: str, content: bytes) -> dict[str, str]:
+    payload = _parsed(content)
     session, named = payload["session_id"], payload.get("cwd")
     folder = os.path.abspath(named) if isinstance(named, str) and os.path.isdir(named) else os.getcwd()
     goal = _sign_in(home, harness, event, session, folder)
@@ -88,7 +88,7 @@ def _consult(home: str, harness: str, event: str, payload: dict[str, Any]) -> di
         params |= {"reply": as_reply(typed), "always_brief": not DIALECTS[harness].reports_compaction}
         is_needed = is_needed or params["reply"] is not None
     elif event == "pre-tool" and goal:
-        params |= _about_tool(payload, folder)
+        params |= _about_tool(payload, content, folder)
     may_have_news = goal == "" if event == "stop" else event == "session-start" and traces.has_bindings(home)
     if not (is_needed or may_have_news):
         return {}
@@ -117,15 +117,14 @@ def _sign_in(home: str, harness: str, event: str, session: str, folder: str) -> 
         return None
 
 
-def _about_tool(payload: dict[str, Any], folder: str) -> dict[str, object]:
+def _about_tool(payload: dict[str, Any], content: bytes, folder: str) -> dict[str, object]:
     from goald.sessions.replies import decisions_replied_to
     from goald_adapters.hooks.edits import edited_paths
 
-    arguments = payload.get("tool_input")
-    paths = edited_paths(str(payload.get("tool_name")), arguments, folder)
+    paths = edited_paths(str(payload.get("tool_name")), payload.get("tool_input"), folder)
     # The daemon takes only well-formed text, and no glob names such a file.
     paths = [path.encode(errors="replace").decode() for path in paths]
-    return {"paths": paths, "replies": decisions_replied_to(json.dumps(arguments))}
+    return {"paths": paths, "replies": decisions_replied_to(content)}
 
 
 def _ask(home: str, method: str, params: dict[str, Any], *, starts: bool) -> dict[str, str]:

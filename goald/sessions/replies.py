@@ -15,5 +15,7 @@ def as_reply(message: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
-def decisions_replied_to(text: str) -> list[str]:
-    return list({found[2] for found in re.finditer(_REPLY, text)})[:100]
+def decisions_replied_to(payload: bytes) -> list[str]:
+    if b" goal d" not in payload:  # Many times quicker than the pattern, and it may be a whole file.
+        return []
+    return list({found[2].decode() for found in re.finditer(_REPLY.encode(), payload)})[:100]

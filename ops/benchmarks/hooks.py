@@ -13,6 +13,7 @@ def run(bench):
     start_contract(host)
     _hooks(host, "a session with no goal, daemon running", "other", EVENTS)
     _hooks(host, "the goal's session", "A", EVENTS[1:])
+    _large_inputs(host)
     few = _memory(host)
     add_notes(host, [("decision" if number % 500 else "user_constraint", f"note {number}") for number in range(NOTES)])
     for (work, before), after in zip(few.items(), _memory(host).values(), strict=True):
@@ -29,6 +30,20 @@ def _hooks(host, case, session, events):
     bare, *timed = interleave(command(host, "python", "-c", "pass"), *hooks)
     for event, samples in zip(events, timed, strict=True):
         compare(f"hook {event}, {case}", samples, "python -c pass", bare, at_most=3)
+
+
+def _large_inputs(host):
+    (transcript := host.root / "transcript.jsonl").write_text("{}\n" * ((50 << 20) // 3))
+    start = command(
+        host, "goalctl", "hook", "claude", "session-start", stdin=payload(host, transcript_path=transcript).encode()
+    )
+    bare, samples = interleave(command(host, "python", "-c", "pass"), start)
+    compare("hook session-start, with a 50 MB transcript", samples, "python -c pass", bare, at_most=3)
+    patch = "*** Add File: a.py\n" + "+a = 'line of code'\n" * ((5 << 20) // 20)
+    given = payload(host, tool_name="apply_patch", tool_input={"command": patch}).encode()
+    parse = command(host, "python", "-c", "import json, sys; json.load(sys.stdin.buffer)", stdin=given)
+    parsed, samples = interleave(parse, command(host, "goalctl", "hook", "claude", "pre-tool", stdin=given))
+    compare("hook pre-tool, with a 5 MB patch", samples, "parsing its JSON in Python", parsed, at_most=2)
 
 
 def _memory(host):

@@ -8,7 +8,7 @@ _PATCH_KEYS = ("command", "cmd", "patchText", "patch", "input")
 _EDITING_TOOLS = frozenset({"edit", "multiedit", "write", "notebookedit", "write_file", "replace"})
 _SHELL_TOOLS = frozenset({"bash", "shell", "exec_command", "run_shell_command"})
 _PATCHING_TOOLS = frozenset({"apply_patch", "patch"})
-_PATCH_HEADER = r"^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\s*$"
+_PATCH_HEADER = r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)"
 _COMMAND_CHARS_MAX = 20_000  # shlex reads one character at a time.
 _PATHS_MAX = 2000
 
@@ -22,7 +22,7 @@ def edited_paths(tool: str, arguments: object, folder: str) -> list[str]:
     if tool in _EDITING_TOOLS:
         paths += [path for key in _PATH_KEYS if isinstance(path := given.get(key), str)]
     if tool in _PATCHING_TOOLS or (tool in _SHELL_TOOLS and "*** Begin Patch" in "".join(texts)):
-        paths += re.findall(_PATCH_HEADER, "\n".join(texts), re.MULTILINE)
+        paths += [path for text in texts for path in _patched_by(text)]
     if tool in _SHELL_TOOLS:
         folder = os.path.join(folder, _as_text(given.get("workdir") or given.get("dir_path") or ""))
         paths += [path for text in texts for path in _written_by(text[:_COMMAND_CHARS_MAX])]
@@ -32,6 +32,16 @@ def edited_paths(tool: str, arguments: object, folder: str) -> list[str]:
 
 def _as_text(value: object) -> str:
     return "\n".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _patched_by(patch: str) -> list[str]:
+    """A header begins its line. That is checked afterwards, since an anchor would slow the search down many times."""
+    headers = re.finditer(_PATCH_HEADER, patch)
+    return [
+        header[1].strip()
+        for header in headers
+        if not patch[patch.rfind("\n", 0, header.start()) + 1 : header.start()].strip()
+    ]
 
 
 def _written_by(script: str) -> list[str]:
