@@ -6,7 +6,6 @@ import os
 from goald.cli.output import print_json, show
 from goald.cli.parsing import seconds
 from goald.client import Client
-from goald.errors import Invalid
 
 NOTE_TYPES = (
     *("goal", "user_constraint", "decision", "attempt", "failure", "edit", "command", "verification", "risk"),
@@ -76,16 +75,12 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
 def agent(args: argparse.Namespace) -> int:
     params = _params(args) | {"goal": args.goal or os.environ.get("GOALD_GOAL")}
     if args.verb == "propose":
-        params["text"] = _read_contract(args.file)
+        from pathlib import Path
+
+        from goald.contracts.problems import read_exact
+
+        # The daemon opens no file for an agent, and could not see one in the sandbox's own /tmp.
+        params["text"] = read_exact(Path(args.file))
     reply = Client().call("contract" if args.verb == "contract" else f"agent.{args.verb}", **params)
     print_json(reply) if args.json else show(reply.get("message") or reply["text"])
     return 0
-
-
-def _read_contract(path: str) -> str:
-    """The daemon opens no file for an agent, and could not see one in the sandbox's own /tmp."""
-    try:
-        with open(path, encoding="utf-8", newline="") as file:
-            return file.read(2 << 20)
-    except (OSError, UnicodeError) as error:
-        raise Invalid("unreadable", f"Cannot read {path}: {error}", "Give a contract file in UTF-8.") from None

@@ -1,10 +1,12 @@
 """`goalctl validate`, `import` and `new`. None of them needs the daemon."""
 
 import argparse
+import gc
 import os
 import re
 import shlex
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +14,20 @@ import msgspec
 
 from goald.cli import parsing
 from goald.cli.output import print_json, say, show
-from goald.contracts.load import Loaded, find_contract, load, load_text, require
+from goald.contracts.load import Loaded, find_contract, is_batch_file, load, require
 from goald.contracts.names import GOAL_FILE, ID_PATTERN, OWN_GOALS_FOLDER, folder_id, slug
-from goald.contracts.problems import Problem, normalized, read_exact
-from goald.contracts.render import to_yaml
+from goald.contracts.problems import FILE_BYTES_MAX, InvalidFile, Problem, read_text
 from goald.errors import Invalid
 from goald.files import replace_file
 from goald.text import count, encodable, one_line
 
 SCHEMA_FILE = Path(__file__).parent.parent / "contracts" / "goal-v1.schema.json"
 _UNCHECKABLE_SHOWN = 10
+_ALLOCATIONS_PER_COLLECTION = 200_000  # Most of the wait is for imports, which leave no garbage to collect.
 
 
 def add_validate_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="a contract or wave file, a goal's folder, or its id")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a contract, batch or wave file, or a goal's id")
     parser.add_argument("--schema", action="store_true", help="print the JSON Schema of goal/v1, for editors")
 
 
@@ -58,6 +60,7 @@ def validate(args: argparse.Namespace) -> int:
     if args.schema:
         print(SCHEMA_FILE.read_text(), end="")
         return 0
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     results = [validate_file(name) for name in args.files]
     is_valid = all(result["valid"] for result in results)
     if args.json:
@@ -72,24 +75,39 @@ def validate(args: argparse.Namespace) -> int:
 
 
 def validate_file(name: str) -> dict[str, Any]:
-    """Routes a file to the reader for its kind."""
-    from goald.contracts.waves import is_wave_file, load_wave
-
-    result: dict[str, Any] = {"file": encodable(name), "format": None, "valid": False, "uncheckable": ()}
+    result: dict[str, Any] = {
+        "file": encodable(name),
+        "format": None,
+        "valid": False,
+        "problems": (),
+        "uncheckable": (),
+    }
     try:
         path = _find(name)
-        text = read_exact(path)
+        result["file"] = encodable(str(path))
+        return result | _read_by_kind(path, _repository())
+    except InvalidFile as error:
+        return result | {"problems": error.problems}
     except Invalid as error:
-        return result | {"problems": (Problem("error", encodable(name), None, encodable(error.message), error.hint),)}
-    result["file"] = encodable(str(path))
-    if is_wave_file(path, normalized(text)):
-        wave = load_wave(path, _repository())
-        return result | {"format": "wave", "valid": wave.plan is not None, "problems": wave.problems}
-    loaded = load_text(text, path, _repository())
-    return result | _summary(loaded)
+        return result | {"problems": (Problem("error", result["file"], None, encodable(error.message), error.hint),)}
 
 
-def _summary(loaded: Loaded) -> dict[str, Any]:
+def _read_by_kind(path: Path, project: Path | None) -> dict[str, Any]:
+    if is_batch_file(path):
+        from goald.contracts.batch_file import read_batch
+        from goald.daemon.times import next_time
+
+        batch, entries = read_batch([str(path)], Path(), project or Path())
+        if batch.stop_at:
+            next_time(batch.stop_at, "Etc/GMT+12", datetime.now(UTC))  # The last zone in which any time passes.
+        return {"format": "batch", "valid": True, "problems": [p for entry in entries for p in entry.loaded.problems]}
+    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        from goald.contracts.waves import is_wave_file, load_wave
+
+        if is_wave_file(path, read_text(path)):
+            wave = load_wave(path, project)
+            return {"format": "wave", "valid": wave.plan is not None, "problems": wave.problems}
+    loaded = load(path, project)
     return {
         "format": loaded.format,
         "valid": loaded.contract is not None,
@@ -103,7 +121,9 @@ def _summary(loaded: Loaded) -> dict[str, Any]:
 def import_(args: argparse.Namespace) -> int:
     from goald.cli.sessions import import_notes
     from goald.contracts.goalkeeper import Session, find_session, read_session
+    from goald.contracts.render import to_yaml
 
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     loaded: Loaded | Session
     if folder := find_session(Path(args.file)):
         loaded = read_session(folder, _repository())
@@ -116,12 +136,11 @@ def import_(args: argparse.Namespace) -> int:
         loaded = load(_find(args.file), _repository())
         contract, source_format = require(loaded), loaded.format
     goal_id = _goal_id(args, contract.id)
-    target = _target(args, goal_id)
     if not args.json:
         _tell(loaded.problems, loaded.uncheckable, len(loaded.uncheckable))
     text = to_yaml(msgspec.structs.replace(contract, id=goal_id))
     details = {"format": source_format, "problems": loaded.problems, "uncheckable": loaded.uncheckable}
-    return _write(args, target, text, details)
+    return _write(args, goal_id, text, details)
 
 
 def new(args: argparse.Namespace) -> int:
@@ -134,13 +153,14 @@ def new(args: argparse.Namespace) -> int:
         words = encodable(sys.stdin.readline()).strip()
     template = args.template or scaffold.template_for(words)
     goal_id = _goal_id(args, slug(words or template))
-    target, project = _target(args, goal_id), _repository() or Path.cwd()
+    _target(args, goal_id)  # A file that is in the way is refused before any command is tried.
+    project = _repository() or Path.cwd()
     trials = scaffold.try_commands(project, template, lambda command: try_command(command, project, args.timeout))
     if "test" not in trials or trials["test"].result == "cannot run":
         say("Found no test command that runs here. Add a check of your own, or only a reviewer can prove the goal.")
     text = scaffold.draft(goal_id, words, template, trials, project)
     tried = [{"role": role, **trial._asdict()} for role, trial in trials.items()]
-    return _write(args, target, text, {"template": template, "commands": tried})
+    return _write(args, goal_id, text, {"template": template, "commands": tried})
 
 
 def _repository() -> Path | None:
@@ -190,10 +210,11 @@ def _target(args: argparse.Namespace, goal_id: str) -> Path | None:
     return target
 
 
-def _write(args: argparse.Namespace, target: Path | None, text: str, details: dict[str, Any]) -> int:
-    contract = require(load_text(text, target or Path(GOAL_FILE)))
-    if target:
-        _target(args, contract.id)  # Trying commands takes long enough for the file to have appeared.
+def _write(args: argparse.Namespace, goal_id: str, text: str, details: dict[str, Any]) -> int:
+    if target := _target(args, goal_id):
+        if len(text.encode()) > FILE_BYTES_MAX:
+            message = "As goal/v1, the contract would be larger than the limit of 1 MiB."
+            raise Invalid("too-large", message, "Run the file as it is, or split it into several goals.")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             replace_file(target, text.encode(), mode=0o644)
@@ -201,7 +222,7 @@ def _write(args: argparse.Namespace, target: Path | None, text: str, details: di
             raise Invalid("unwritable", f"Cannot write {target}: {error.strerror}.", "Choose another -o.") from None
     if args.json:
         path = target and encodable(os.path.abspath(target))
-        print_json(msgspec.to_builtins({"id": contract.id, "path": path, "text": text, **details}))
+        print_json(msgspec.to_builtins({"id": goal_id, "path": path, "text": text, **details}))
     elif target:
         show(f"Wrote {target}")
         say(f"Read it, then: goalctl run {shlex.quote(str(target))}")

@@ -1,6 +1,5 @@
 """Finds the contracts of a batch: in files, in a folder, or listed in a batch file."""
 
-import graphlib
 import os
 import re
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from typing import Annotated, ClassVar, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from goald.contracts import fields
-from goald.contracts.load import Loaded, find_contract, load, require
-from goald.contracts.problems import Level, Report, read_text
+from goald.contracts.load import Loaded, find_contract, is_batch_file, load
+from goald.contracts.plans import find_cycle
+from goald.contracts.problems import InvalidFile, Level, Problem, Report, read_text
 from goald.contracts.yaml_reader import read_yaml
 from goald.domain.contract import Priority
 from goald.errors import Invalid
@@ -62,29 +62,24 @@ def read_batch(names: Sequence[str], cwd: Path, project: Path) -> tuple[BatchFil
     """The batch's own settings, and its goals in the order of their priority. All problems are raised together."""
     settings = BatchFile.model_construct()
     listed = [_Listed.model_construct(file=name) for name in names]
-    if len(names) == 1 and _is_batch_file(path := cwd / os.path.expanduser(names[0])):
+    if len(names) == 1 and is_batch_file(path := cwd / os.path.expanduser(names[0])):
         settings, cwd = _read_batch_file(path), path.parent
         listed = list(settings.goals)
     sources = [(item, source) for item in listed for source in _sources(item.file, cwd, project)]
     if not 0 < len(sources) <= GOALS_MAX:
         message = f"A batch has 1 to {GOALS_MAX} goals; this one has {len(sources)}."
         raise Invalid("bad-batch", message, "Name contract files, a folder of them, or a batch file with goals.")
-    entries, errors = [], []
+    entries: list[Entry] = []
+    problems: list[Problem] = []
     for item, source in sources:
-        try:
-            contract = require(loaded := load(source, project))
+        loaded = load(source, project)
+        problems += loaded.problems
+        if contract := loaded.contract:
             entries.append(Entry(source, loaded, contract.id, item.priority or contract.priority, item.depends_on))
-        except Invalid as error:
-            errors.append(error.message)
-    if errors:
-        raise Invalid("invalid-contract", "\n".join(errors), "No goal was started.")
+    if len(entries) < len(sources):
+        raise InvalidFile("invalid-contract", problems, "No goal was started.")
     _check_dependencies(entries)
     return settings, sorted(entries, key=lambda entry: _RANKS[entry.priority])
-
-
-def _is_batch_file(path: Path) -> bool:
-    is_yaml = os.path.isfile(path) and path.suffix.lower() in (".yaml", ".yml")
-    return is_yaml and re.search(r"^[ \t]{0,8}[\"']?goals[\"']?\s*:", read_text(path), re.M | re.I) is not None
 
 
 def _read_batch_file(path: Path) -> BatchFile:
@@ -92,7 +87,7 @@ def _read_batch_file(path: Path) -> BatchFile:
     root = read_yaml(read_text(path), report)
     settings = None if root is None else fields.validated(BatchFile, root, report)
     if settings is None or report.failed:
-        raise Invalid("bad-batch", "\n".join(map(str, report.problems)), "No goal was started.")
+        raise InvalidFile("bad-batch", report.problems, "No goal was started.")
     return settings
 
 
@@ -114,9 +109,9 @@ def _sources(name: str, cwd: Path, project: Path) -> list[Path]:
 def _is_contract(path: Path, project: Path) -> bool:
     """A YAML file counts even if it is broken, since skipping it would drop a goal. A README or data does not."""
     if path.suffix.lower() in (".yaml", ".yml"):
-        return not _is_batch_file(path)
+        return not is_batch_file(path)
     if path.suffix.lower() == ".json":
-        return re.search(r'"(userStories|schema)"', read_text(path), re.I) is not None
+        return re.search(r'(?i)"(user_?stories|acceptance_?criteria)"\s*:|"goal/v', read_text(path)) is not None
     return path.suffix.lower() == ".md" and load(path, project).format != "goal/v1"
 
 
@@ -130,8 +125,6 @@ def _check_dependencies(entries: Sequence[Entry]) -> None:
         for name in set(entry.depends_on) - by_id.keys():
             hint = f"{did_you_mean(name, list(by_id))}depends_on takes the ids of goals in the batch."
             raise Invalid("bad-batch", f"{entry.id} depends on {name!r}, which is not in the batch.", hint)
-    try:
-        graphlib.TopologicalSorter({entry.id: entry.depends_on for entry in entries}).prepare()
-    except graphlib.CycleError as error:
-        message = f"These goals depend on each other: {' -> '.join(error.args[1])}."
-        raise Invalid("bad-batch", message, "Remove one of the dependencies.") from None
+    if cycle := find_cycle({entry.id: list(entry.depends_on) for entry in entries}):
+        message = f"These goals depend on each other: {' -> '.join(cycle)}."
+        raise Invalid("bad-batch", message, "Remove one of the dependencies.")

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import (
@@ -20,7 +21,6 @@ from goald import units
 from goald.contracts.problems import Level, Report, nearest, quoted
 from goald.contracts.yaml_reader import QUOTE_IT, Location, Mapping, Node, Scalar, Sequence, key_path, line_of
 
-ERRORS_MAX = 200
 _NUMBER = re.compile(r"[-+]?(?:\d{1,15}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -36,14 +36,14 @@ def report_of(info: ValidationInfo) -> Report:
 
 
 def text(value: object) -> str:
-    """Text without the space around it, unless quotes show that the space is meant."""
+    """Text with plain spaces and none around it, unless quotes show that they are meant as they are."""
     if isinstance(value, Mapping):
         raise invalid("must be text, but YAML reads it as a mapping", QUOTE_IT)
     if isinstance(value, list):
         raise invalid("must be text, but YAML reads it as a list", f"Give one value. If it is one: {QUOTE_IT}")
     if not isinstance(value, str) or not value.strip():
         raise invalid("is empty", "Give it a value.")
-    return str(value) if isinstance(value, Scalar) and value.quoted else value.strip()
+    return str(value) if isinstance(value, Scalar) and value.quoted else value.replace("\u00a0", " ").strip()
 
 
 def word(value: object) -> str:
@@ -171,7 +171,7 @@ class Section(BaseModel):
             return value
         known = cls.known_keys()
         for key in value:
-            if key not in known:
+            if key not in known and not report_of(info).is_full:
                 level, fix = cls.judge_unknown(key)
                 effect = "would drop a condition or limit" if level == "error" else "is ignored"
                 path = key_path((*value.location, key))
@@ -187,10 +187,7 @@ def validated(model: type[Model], root: Mapping, report: Report) -> Model | None
     try:
         return model.model_validate(root, context=report)
     except ValidationError as failure:
-        errors = failure.errors(include_url=False)
-        if len(errors) > ERRORS_MAX:
-            report.error(None, f"{len(errors) - ERRORS_MAX:,} more errors are not shown", "Fix the others first.")
-        for error in errors[:ERRORS_MAX]:
+        for error in takewhile(lambda _: not report.is_full, failure.errors(include_url=False)):
             location = _location(root, error)
             message, fix = _wording(error, location)
             path = key_path(location)

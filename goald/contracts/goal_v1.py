@@ -12,6 +12,7 @@ from goald.contracts.goal_v1_rules import check_rules
 from goald.contracts.names import folder_id
 from goald.contracts.problems import Report, quoted
 from goald.contracts.protected_work import warn_of_protected_work
+from goald.contracts.shell_words import stopping_at_a_failure
 from goald.contracts.yaml_reader import Location, Mapping, Scalar, line_of, read_yaml
 from goald.domain import contract as domain
 from goald.files import read_untrusted
@@ -102,7 +103,7 @@ def _check(check: checks.AnyCheck) -> domain.Check:
         case checks.Command():
             expect = check.expect
             return domain.CommandCheck(
-                check.run,
+                stopping_at_a_failure(check.run),
                 expect.exit,
                 expect.stdout_contains,
                 expect.stdout_regex,

@@ -2,24 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from goald.contracts import fields
-from goald.contracts.fields import (
-    AS_CHOICE,
-    AS_INTEGER,
-    AS_TEXT_LIST,
-    Boolean,
-    Section,
-    Text,
-    Word,
-    invalid,
-)
+from goald.contracts.fields import AS_CHOICE, AS_INTEGER, AS_TEXT_LIST, Boolean, Section, Text, Word, invalid
 from goald.contracts.goal_v1_types import (
     Conditions,
     Globs,

@@ -2,13 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    WrapValidator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
 
 from goald.contracts import fields
 from goald.contracts.fields import (
@@ -36,10 +30,17 @@ from goald.contracts.goal_v1_types import (
     shaped,
     without_wildcards,
 )
-from goald.contracts.names import ID_PATTERN
+from goald.contracts.names import GIVEN_ID_PATTERN, ID_PATTERN
 from goald.contracts.problems import Level
 from goald.contracts.yaml_reader import Mapping
 from goald.domain.contract import AmendClass, Priority
+
+_TRACKER_LINK = shaped(
+    r"[A-Z]{1,4}[0-9]+#(AC[0-9]+|[0-9a-fA-F-]{36})(@[0-9]{14})?", "a tracker link", "Write it as T123#AC2."
+)
+_ID_AT_LOCK = shaped(
+    ID_PATTERN + "@[0-9a-f]{8,64}", "an id, @ and 8 to 64 hex digits of that goal's lock", "Write it as old@1a2b3c4d."
+)
 
 
 class Criterion(GuardedSection):
@@ -47,20 +48,9 @@ class Criterion(GuardedSection):
     statement: Text
     essential: TrueUnlessFalse = Field(True, description="If false, it is reported but never holds up the goal.")
     check: Annotated[AnyCheck, WrapValidator(by_kind)]
-    proves: Annotated[
-        tuple[
-            Annotated[
-                str,
-                shaped(
-                    r"[A-Z]{1,4}[0-9]+#(AC[0-9]+|[0-9a-fA-F-]{36})(@[0-9]{14})?",
-                    "a tracker link",
-                    "Write it as T123#AC2.",
-                ),
-            ],
-            ...,
-        ],
-        AS_TEXT_LIST,
-    ] = Field((), description="Links to an outside tracker. Not used by goald.")
+    proves: Annotated[tuple[Annotated[str, _TRACKER_LINK], ...], AS_TEXT_LIST] = Field(
+        (), description="Links to an outside tracker. Not used by goald."
+    )
 
 
 class Invariant(Criterion):
@@ -155,7 +145,7 @@ class Extensions(GuardedSection):
 
     unknown_key_level: ClassVar[Level] = "error"
 
-    id: Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", "a goal's id", "Remove it.")] | None = Field(
+    id: Annotated[str, shaped(GIVEN_ID_PATTERN, "a goal's id", "Remove it.")] | None = Field(
         None, description="The goal's real id, where --id gave it one that goal/v1 does not allow."
     )
     holdout_commands: Annotated[tuple[Text, ...], AS_TEXT_LIST] = Field((), description="Hold-out shell commands.")
@@ -178,17 +168,7 @@ class GoalFile(GuardedSection):
     outcome: Text = Field(description="The end state, not an activity.")
     why: Text = ""
     priority: Annotated[Priority, AS_CHOICE] | None = None
-    supersedes: (
-        Annotated[
-            str,
-            shaped(
-                ID_PATTERN + "@[0-9a-f]{8,64}",
-                "an id, @ and 8 to 64 hex digits of that goal's lock",
-                "Write it as old@1a2b3c4d.",
-            ),
-        ]
-        | None
-    ) = None
+    supersedes: Annotated[str, _ID_AT_LOCK] | None = None
     workspace: Annotated[Path, AfterValidator(without_wildcards)] | None = None
     scope: Scope = Field(default_factory=Scope.model_construct)
     non_goals: ProseList = ()

@@ -10,6 +10,7 @@ from goald.contracts.fields import is_blank, listed
 from goald.contracts.names import TITLE_CHARS_MAX
 from goald.contracts.plans import find_cycle
 from goald.contracts.problems import Level, Report, quoted
+from goald.contracts.shell_words import stopping_at_a_failure
 from goald.contracts.yaml_reader import Mapping, Scalar, key_path, line_of
 
 _ACTIVITY = re.compile(
@@ -21,6 +22,7 @@ _VAGUE = re.compile(
     re.I,
 )
 _INVERTED_STOP = re.compile(r"(never|do not|don't) (stop|pause|escalate|ask)|keep (going|working)|continue\b", re.I)
+_EXACT_VERSION = re.compile(r"(?:(?i:version)\W{1,5}|^v?|\bv|^#+ \[?)\d+\.\d+\.\d+(?!\.?\d)")
 _JUDGED_KINDS = ("verifier", "human")
 
 
@@ -110,13 +112,22 @@ class _Rules:
             self._check(entry)
 
     def _check(self, entry: Mapping) -> None:
-        if "\n" in _text(entry, "check", "run"):
+        run = _text(entry, "check", "run")
+        if "\n" in run.replace("\\\n", "") and not stopping_at_a_failure(run).startswith("set -e"):
             message = "the command has a line break, so each line runs by itself and only the last one's status counts"
-            self._say("warning", entry, "check.run", message, "Put it on one line, joining commands with &&.")
+            self._say("warning", entry, "check.run", message, "Join the lines with &&, or start with `set -e`.")
         for key in ("run", "pattern", "regex", "text", "path"):
-            if "\u00a0" in _text(entry, "check", key):
+            if isinstance(value := _get(entry, "check", key), Scalar) and value.quoted and "\u00a0" in value:
                 message = f"`{key}` has a no-break space (U+00A0), which is not the same as a space"
                 self._say("warning", entry, f"check.{key}", message, "Type its spaces again.")
+        for keys in ("check.text", "check.expect.stdout_contains"):
+            if entry.location[0] == "criteria" and _EXACT_VERSION.search(_text(entry, *keys.split("."))):
+                message = "it names an exact version, so a patch release in the meantime would turn it red"
+                self._say("warning", entry, keys, message, "If any patch will do, end the text after the minor number.")
+        for keys in ("check.regex", "check.expect.stdout_regex"):
+            if (pattern := _text(entry, *keys.split("."))).count("(?=.*") > 1 and not pattern.startswith("(?s"):
+                message = "`.` stops at a line's end, so all the lookaheads must match in one line"
+                self._say("warning", entry, keys, message, "Write a criterion for each, or start with (?s).")
         for key in ("stdout_contains", "stdout_regex"):
             expect = _get(entry, "check", "expect")
             if isinstance(expect, Mapping) and key in expect and is_blank(_get(expect, key)):

@@ -4,22 +4,10 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WithJsonSchema
 
 from goald.contracts import fields
-from goald.contracts.fields import (
-    AS_TEXT_LIST,
-    Section,
-    Text,
-    Word,
-    invalid,
-)
+from goald.contracts.fields import AS_TEXT_LIST, Section, Text, Word, invalid
 from goald.contracts.names import slug
 from goald.contracts.patterns import glob_fault, pattern_fault
 from goald.contracts.problems import Level, letters, nearest, quoted

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from goald.contracts import markdown
 from goald.contracts.imported import Importer
+from goald.contracts.json_reader import text_of
 from goald.contracts.names import slug, title_from
 from goald.contracts.problems import Problem, Report, normalized, quoted, read_text
 from goald.domain.contract import Contract
@@ -86,14 +87,11 @@ def read_session(folder: Path, project: Path | None) -> Session:
     written = [note for name in ("context-pack.md", "checkpoint.md") for note in _written(folder / name, labelled)]
     # Goalkeeper rewrites its checkpoint whole, so a constraint may live on only in the events.
     notes = tuple({(note.type, note.text): note for note in (*events, *written)}.values())
-    goals = [note.text for note in events if note.type == "goal"]
-    objective = next(
-        reversed(labelled.get("objective") or goals or [note.text for note in written if note.type == "goal"]), ""
-    )
-    if not objective:
-        raise Invalid(
-            "no-goal", f"{folder} names no goal.", "Add `Objective:` under `## Active Goal` in checkpoint.md."
-        )
+    objectives = labelled.get("objective") or [note.text for note in (*written, *events) if note.type == "goal"]
+    if not objectives:
+        hint = "Add `Objective:` under `## Active Goal` in checkpoint.md."
+        raise Invalid("no-goal", f"{folder} names no goal.", hint)
+    objective = objectives[-1]
     if events and events[-1].type == "close":
         report.warning(None, f"the session was closed: {one_line(events[-1].text)}")
     importer = Importer(project, report)
@@ -129,29 +127,27 @@ def _events(path: Path, report: Report) -> list[Note]:
             continue
         if event is None:
             continue
-        if not isinstance(event, dict) or event.get("type") not in get_args(NoteType) or not _text(event.get("text")):
+        if not isinstance(event, dict) or event.get("type") not in get_args(NoteType) or not text_of(event.get("text")):
             report.error(number, "an event needs one of Goalkeeper's types, and some text")
             continue
-        held.pop(names.get((event["type"], _text(event.get("supersedes"))), 0), None)
+        held.pop(names.get((event["type"], text_of(event.get("supersedes"))), 0), None)
         if event.get("status") == "superseded":
-            held.pop(names.get((event["type"], _text(event["text"])), 0), None)
+            held.pop(names.get((event["type"], text_of(event["text"])), 0), None)
         else:
             held[number] = _note(event)
-            names |= {(event["type"], name): number for name in (_text(event.get("ts")), _text(event["text"])) if name}
+            names |= {
+                (event["type"], name): number for name in (text_of(event.get("ts")), text_of(event["text"])) if name
+            }
     return list(held.values())
-
-
-def _text(value: object) -> str:
-    return encodable(value).replace("\0", "").strip() if isinstance(value, str) else ""
 
 
 def _note(event: dict[str, Any]) -> Note:
     def texts(key: str) -> tuple[str, ...]:
-        return tuple(filter(None, map(_text, event[key]))) if isinstance(event.get(key), list) else ()
+        return tuple(filter(None, map(text_of, event[key]))) if isinstance(event.get(key), list) else ()
 
-    why = f" Why: {reason}" if (reason := _text(event.get("reason"))) else ""
+    why = f" Why: {reason}" if (reason := text_of(event.get("reason"))) else ""
     status = event["status"] if event.get("status") in get_args(NoteStatus) else None
-    text, evidence = _text(event["text"]) + why, _text(event.get("evidence"))
+    text, evidence = text_of(event["text"]) + why, text_of(event.get("evidence"))
     return Note(event["type"], text, status, texts("files"), texts("commands"), evidence)
 
 

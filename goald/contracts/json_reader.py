@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from goald.contracts.problems import Report, letters, quoted
+from goald.text import encodable
 
 DEPTH_MAX = 32
 _STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\n{}\[\]]')
@@ -21,7 +22,6 @@ class Object(dict[str, object]):
 
 def read_json(text: str, report: Report) -> object:
     """The value, or None with an error in `report`."""
-    lines = _opening_lines(text)
 
     def build(pairs: list[tuple[str, object]]) -> Object:
         built = Object()
@@ -32,7 +32,7 @@ def read_json(text: str, report: Report) -> object:
         return built
 
     try:
-        list(_opening_lines(text))
+        lines = iter(list(_opening_lines(text)))  # It refuses deep nesting before json meets it.
         return json.loads(
             text, object_pairs_hook=build, parse_int=str, parse_float=str, parse_constant=str, strict=False
         )
@@ -41,6 +41,11 @@ def read_json(text: str, report: Report) -> object:
     except json.JSONDecodeError as error:
         report.error(error.lineno, f"this is not valid JSON: {error.msg} (column {error.colno})", _fix(error))
     return None
+
+
+def text_of(value: object) -> str:
+    """A string as text that is fit to keep. Any other value gives none."""
+    return encodable(value).replace("\0", "").replace("\u00a0", " ").strip() if isinstance(value, str) else ""
 
 
 def _opening_lines(text: str) -> Iterator[int]:

@@ -1,7 +1,6 @@
 """From a file that a person wrote, in any of the formats, to the one contract. Nothing is run."""
 
 import hashlib
-import json
 import os
 import re
 from pathlib import Path
@@ -10,12 +9,19 @@ from typing import Literal
 import msgspec
 
 from goald.contracts.names import GOAL_FILE, GOALS_FOLDERS, ID_PATTERN
-from goald.contracts.problems import FILE_BYTES_MAX, Problem, Report, normalized, read_exact, unfenced
+from goald.contracts.problems import (
+    FILE_BYTES_MAX,
+    InvalidFile,
+    Problem,
+    Report,
+    normalized,
+    read_exact,
+    read_text,
+    unfenced,
+)
 from goald.contracts.protected_work import warn_of_protected_work
 from goald.domain.contract import Contract
-from goald.errors import Invalid
-from goald.files import read_untrusted
-from goald.text import clip, clip_start, count, encodable
+from goald.text import encodable
 
 Format = Literal["goal/v1", "goal-lock", "goal-on", "prd"]
 
@@ -96,9 +102,8 @@ def _read(
 def require(loaded: Loaded) -> Contract:
     if loaded.contract:
         return loaded.contract
-    errors = [problem for problem in loaded.problems if problem.level == "error"]
-    message = "\n".join([f"{errors[0].file} has {count(len(errors), 'error')}:", *map(str, errors)])
-    raise Invalid("invalid-contract", message, "Fix the file; `goalctl validate FILE` checks it without running it.")
+    hint = "Fix the file; `goalctl validate FILE` checks it without running it."
+    raise InvalidFile("invalid-contract", loaded.problems, hint)
 
 
 def find_contract(name: str, cwd: Path, project: Path) -> Path | None:
@@ -111,36 +116,9 @@ def find_contract(name: str, cwd: Path, project: Path) -> Path | None:
     return next((place for place in places if os.path.isfile(place)), None)
 
 
-def side_context(path: Path, chars_max: int) -> str:
-    """The facts and decisions kept beside a goal.yaml, in at most `chars_max` characters. Links are not followed."""
-    if path.name != GOAL_FILE:
-        return ""
-    facts = _side_file(path.with_name("context.md")).strip()
-    decisions = "\n".join(filter(None, map(_decision, _side_file(path.with_name("decisions.jsonl")).split("\n"))))
-    facts_heading, decisions_heading = "From context.md:\n", "From decisions.jsonl:\n"
-    room = chars_max - len(facts_heading) - len(decisions_heading) - 2
-    if room < 10:
-        return ""
-    # Each gets at least half of the room, and the newest decisions stay.
-    decisions = clip_start(decisions, max(room // 2, room - len(facts)))
-    facts = clip(facts, room - len(decisions))
-    parts = ((facts_heading, facts), (decisions_heading, decisions))
-    return "\n\n".join(heading + body for heading, body in parts if body)
-
-
-def _side_file(path: Path) -> str:
-    try:
-        return normalized(read_untrusted(path, 16 * FILE_BYTES_MAX).decode(errors="replace"))
-    except (OSError, ValueError):
-        return ""
-
-
-def _decision(line: str) -> str:
-    try:
-        entry = json.loads(line)
-    except (ValueError, RecursionError):
-        return ""
-    if not isinstance(entry, dict) or "q" not in entry or "a" not in entry:
-        return ""
-    who = "assumed" if entry.get("by") == "assumed" else "answered"
-    return encodable(" ".join(f"- {entry['q']} ({who}: {entry['a']})".split()))
+def is_batch_file(path: Path) -> bool:
+    """A contract may have a key `goals` too, under `meta`."""
+    if not os.path.isfile(path) or path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    keys = re.findall(r"(?im)^[ \t]{0,8}[\"']?(goals|criteria)[\"']?[ \t]*:", read_text(path))
+    return set(map(str.lower, keys)) == {"goals"}

@@ -9,6 +9,7 @@ from pathlib import Path
 from goald.text import clip, encodable
 
 ID_PATTERN = "[a-z0-9][a-z0-9-]{0,63}"
+GIVEN_ID_PATTERN = "[A-Za-z0-9][A-Za-z0-9_-]{0,99}"  # --id allows more than goal/v1 does.
 TITLE_CHARS_MAX = 80
 GOAL_FILE = "goal.yaml"
 OWN_GOALS_FOLDER = ".goald/goals"

@@ -1,8 +1,11 @@
 """Finds, before any check runs, the regular expressions and globs that cannot be compiled or would not finish."""
 
+import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import regex
+if TYPE_CHECKING:
+    import regex
 
 PATTERN_CHARS_MAX = 4000
 REPEATS_MAX = 10_000
@@ -10,12 +13,12 @@ _STARS_MAX = 8
 _SPELLINGS_MAX = 1000
 _PROBE_SECONDS = 0.25  # A sound pattern needs microseconds for a probe.
 # Checks reword these before they compile a pattern. Here, any one character can stand in for them.
-_JAVASCRIPT_ONLY = regex.compile(r"\\k<\w+>|\\u\{[0-9a-fA-F]+\}|\[\^\](?![^\[]*\])|(?P<other>\\.)")
-_TOKEN = regex.compile(
+_JAVASCRIPT_ONLY = re.compile(r"\\k<\w+>|\\u\{[0-9a-fA-F]+\}|\[\^\](?![^\[]*\])|(?P<other>\\.)")
+_TOKEN = re.compile(
     r"(?P<open>\((?:\?(?:[:=!>|]|<[=!]|P?<\w+>|[a-zA-Z-]+:))?)|(?P<close>\))"
     r"|(?P<repeat>(?:[*+?]|\{(?P<least>\d*)(?P<open_ended>,(?=\}))?(?:,\d+)?\})(?P<possessive>\+)?\??)"
     r"|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]|\\[pPNu]\{[^}]*\}|\\.|.",
-    regex.DOTALL,
+    re.DOTALL,
 )
 
 
@@ -28,6 +31,8 @@ class _Part:
 
 def pattern_fault(pattern: str) -> tuple[str, str] | None:
     """What is wrong with the pattern and how to fix it, or None."""
+    import regex  # Slow to load, and many contracts have no pattern.
+
     if len(pattern) > PATTERN_CHARS_MAX:
         return f"is longer than the limit of {PATTERN_CHARS_MAX:,} characters", "Split it over several criteria."
     pattern = _JAVASCRIPT_ONLY.sub(lambda found: found[0] if found["other"] else ".", pattern)
@@ -48,7 +53,7 @@ def pattern_fault(pattern: str) -> tuple[str, str] | None:
 
 def glob_fault(glob: str) -> tuple[str, str] | None:
     """Like `pattern_fault`. A glob becomes a regular expression, once its braces are written out."""
-    if len(glob) > PATTERN_CHARS_MAX or len(regex.findall(r"\*+", glob)) > _STARS_MAX:
+    if len(glob) > PATTERN_CHARS_MAX or len(re.findall(r"\*+", glob)) > _STARS_MAX:
         limits = f"{_STARS_MAX} wildcards or {PATTERN_CHARS_MAX:,} characters"
         return f"is a runaway glob: it passes the limit of {limits}", "List simpler globs."
     if "{" not in glob:

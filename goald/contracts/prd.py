@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from goald.contracts import shell_words
 from goald.contracts.imported import Importer
-from goald.contracts.json_reader import Object, read_json
+from goald.contracts.json_reader import Object, read_json, text_of
 from goald.contracts.names import slug, title_from
 from goald.contracts.plans import find_cycle, in_order
 from goald.contracts.problems import Report, letters, nearest, quoted
 from goald.domain.contract import Contract, Step
-from goald.text import count, encodable
+from goald.text import count
 
 _STORIES = ("userStories", "stories", "tasks", "features", "items")
 _CRITERIA = ("acceptanceCriteria", "acceptance", "criteria", "steps")
@@ -44,11 +44,9 @@ def read_prd(text: str, importer: Importer) -> Contract | None:
     if report.failed:
         return None
     _mention_passes(stories, report)
-    project, branch = (
-        _text(top.first("project", "projectName", "name", "title")),
-        _text(top.first("branchName", "branch")),
-    )
-    description = _text(top.first("description", "projectDescription", "overview", "goal"))
+    project = text_of(top.first("project", "projectName", "name", "title"))
+    branch = text_of(top.first("branchName", "branch"))
+    description = text_of(top.first("description", "projectDescription", "overview", "goal"))
     outcome = description or f"Every user story of {project or 'the project'} meets its acceptance criteria"
     return Contract(
         id=slug(branch.removeprefix("ralph/") or project or "prd"),
@@ -65,10 +63,6 @@ def read_prd(text: str, importer: Importer) -> Contract | None:
     )
 
 
-def _text(value: object) -> str:
-    return encodable(value).replace("\0", "").replace("\u00a0", " ").strip() if isinstance(value, str) else ""
-
-
 def _list(value: object) -> list[object]:
     if isinstance(value, Object):
         return list(value.values())
@@ -76,22 +70,21 @@ def _list(value: object) -> list[object]:
 
 
 def _texts(value: object) -> list[str]:
-    return [text for item in _list(value) if (text := _text(item))]
+    return [text for item in _list(value) if (text := text_of(item))]
 
 
 def _labelled(source: Object, keys: tuple[str, ...]) -> list[str]:
     values = ((key, source.first(key)) for key in keys)
-    return [f"{key}: {_text(value) or _text(json.dumps(value, ensure_ascii=False))}" for key, value in values if value]
+    return [
+        f"{key}: {text_of(value) or text_of(json.dumps(value, ensure_ascii=False))}" for key, value in values if value
+    ]
 
 
 def _stories(document: object, report: Report) -> list[_Story]:
     listed = document.first(*_STORIES) if isinstance(document, Object) else document
     if not isinstance(listed, list | Object) or not listed:
-        meant = (
-            next((key for key in document if nearest(key, _STORIES[:1])), None)
-            if isinstance(document, Object)
-            else None
-        )
+        keys = list(document) if isinstance(document, Object) else []
+        meant = next((key for key in keys if nearest(key, ["userStories"])), None)
         fix = 'Add "userStories": a list of objects, each with a "title" and "acceptanceCriteria".'
         misspelt = f" (it has {quoted(meant)})" if meant and meant != "userstories" else ""
         report.error(1, f"the file states no goal: it has no user stories in `userStories`{misspelt}", fix)
@@ -100,18 +93,18 @@ def _stories(document: object, report: Report) -> list[_Story]:
     for number, source in enumerate(_list(listed), 1):
         if not isinstance(source, Object):
             line = stories[-1].source.line if stories else 1
-            report.error(
-                line, f"story {number} is not an object", 'Write it as {"title": ..., "acceptanceCriteria": [...]}.'
-            )
+            fix = 'Write it as {"title": ..., "acceptanceCriteria": [...]}.'
+            report.error(line, f"story {number} is not an object", fix)
             continue
-        name = _text(source.first("id")) or f"Story {number}"
-        title = _text(source.first("title", "name")) or title_from(_text(source.first("description", "story"))) or name
+        name = text_of(source.first("id")) or f"Story {number}"
+        description = text_of(source.first("description", "story"))
+        title = text_of(source.first("title", "name")) or (title_from(description) if description else name)
         stories.append(_Story(source, name, title, _priority(source, name, report)))
     return sorted(stories, key=lambda story: story.priority)
 
 
 def _priority(source: Object, name: str, report: Report) -> float:
-    typed = _text(source.first("priority")).lower()
+    typed = text_of(source.first("priority")).lower()
     if re.fullmatch(r"p?-?[0-9]{1,9}(\.[0-9]+)?", typed):
         return float(typed.removeprefix("p"))
     if typed and typed not in _NAMED_PRIORITIES:
@@ -152,14 +145,14 @@ def _plan(stories: list[_Story], importer: Importer) -> tuple[Step, ...]:
 
 def _step(story: _Story, step_id: str, depends_on: tuple[str, ...], importer: Importer) -> Step:
     source, subject = story.source, f"{story.name} ({story.title})"
-    description = _text(source.first("description", "story"))
+    description = text_of(source.first("description", "story"))
     sentences, proves = [], []
     for criterion in _criteria(story, importer.report):
         if isinstance(criterion, Object):
-            sentence = _text(criterion.first("text", "description", "criterion", "criteria", "title", "name"))
+            sentence = text_of(criterion.first("text", "description", "criterion", "criteria", "title", "name"))
             commands = _add_commands(criterion.first("testCommand", "command"), importer, subject)
         else:
-            sentence, commands = re.sub(r"^(?:[-*] )?(?:\[[ xX]\] )?", "", _text(criterion)), []
+            sentence, commands = re.sub(r"^(?:[-*] )?(?:\[[ xX]\] )?", "", text_of(criterion)), []
         if not (sentence or commands):
             fix = "Write each acceptance criterion as one string."
             importer.report.error(source.line, f"{quoted(story.name)} has a criterion that is not text", fix)
@@ -179,11 +172,11 @@ def _step(story: _Story, step_id: str, depends_on: tuple[str, ...], importer: Im
 def _criteria(story: _Story, report: Report) -> list[object]:
     value = story.source.first(*_CRITERIA)
     for key in story.source:
-        if key not in map(letters, _CRITERIA) and nearest(key, _CRITERIA[:1]):
+        if key not in map(letters, _CRITERIA) and nearest(key, ["acceptanceCriteria"]):
             message = f"{quoted(story.name)} has the unknown key {quoted(key)}, which would drop its conditions"
             report.error(story.source.line, message, "Did you mean `acceptanceCriteria`?")
     listed = value.split("\n") if isinstance(value, str) else _list(value)
-    return [item for item in listed if item is not None and (not isinstance(item, str) or _text(item))]
+    return [item for item in listed if item is not None and (not isinstance(item, str) or text_of(item))]
 
 
 def _add_commands(value: object, importer: Importer, subject: str) -> list[str]:
@@ -194,7 +187,7 @@ def _add_commands(value: object, importer: Importer, subject: str) -> list[str]:
         if isinstance(value, Object):
             value = [item for key, item in value.items() if key not in ("passes", "notes", "status", "type")]
         return [name for item in value for name in _add_commands(item, importer, subject)]
-    if not (text := _text(value)):
+    if not (text := text_of(value)):
         return []
     if importer.find(text, is_evidence=True).checks and not shell_words.reads_as_command(text):
         return importer.add_sentence(text, is_evidence=True, subject=subject)
@@ -209,6 +202,6 @@ def _mention_passes(stories: list[_Story], report: Report) -> None:
         message = f"`passes` is true in {count(len(passing), 'place')}, but it is never proof: every story is checked"
         report.warning(passing[0].source.line, message, "To leave a story out, remove it from the file.")
     for story in stories:
-        if (typed := _text(story.source.get("passes"))) and typed.lower() not in ("true", "false"):
+        if (typed := text_of(story.source.get("passes"))) and typed.lower() not in ("true", "false"):
             message = f"{quoted(story.name)} has `passes` set to {quoted(typed)}, but it is still part of the goal"
             report.warning(story.source.line, message, "To leave a story out, remove it from the file.")

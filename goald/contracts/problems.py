@@ -11,9 +11,10 @@ from typing import Literal
 import msgspec
 
 from goald.errors import Invalid
-from goald.text import clip, encodable, inert, one_line
+from goald.text import clip, count, encodable, inert, one_line
 
 FILE_BYTES_MAX = 1024 * 1024
+PROBLEMS_MAX = 1000
 
 Level = Literal["error", "warning"]
 
@@ -32,6 +33,15 @@ class Problem(msgspec.Struct, frozen=True):
         return inert(encodable(f"{heading}\n  fix: {self.fix}" if self.fix else heading))
 
 
+class InvalidFile(Invalid):
+    def __init__(self, code: str, problems: Iterable[Problem], hint: str) -> None:
+        self.problems = tuple(problem for problem in problems if problem.level == "error")
+        files = {problem.file for problem in self.problems}
+        subject = f"{files.pop()} has" if len(files) == 1 else f"{len(files)} files have"
+        heading = f"{subject} {count(len(self.problems), 'error')}:"
+        super().__init__(code, "\n".join([heading, *map(str, self.problems)]), hint)
+
+
 class Report:
     """Collects the problems of one file."""
 
@@ -40,13 +50,21 @@ class Report:
         self._problems: dict[Problem, None] = {}
 
     def add(self, level: Level, line: int | None, message: str, fix: str = "", path: str = "") -> None:
-        self._problems[Problem(level, self.file, line, message, fix, path)] = None
+        if not self.is_full:
+            self._problems[Problem(level, self.file, line, message, fix, path)] = None
+            if self.is_full:  # It is an error, since the ones that are not looked at may be.
+                message = f"the file reaches the limit of {PROBLEMS_MAX:,} problems"
+                self._problems[Problem("error", self.file, None, message, "Fix these first.")] = None
 
     def error(self, line: int | None, message: str, fix: str = "", path: str = "") -> None:
         self.add("error", line, message, fix, path)
 
     def warning(self, line: int | None, message: str, fix: str = "", path: str = "") -> None:
         self.add("warning", line, message, fix, path)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._problems) >= PROBLEMS_MAX
 
     @property
     def failed(self) -> bool:

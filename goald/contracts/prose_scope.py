@@ -35,7 +35,7 @@ def read_scope(section: Section, importer: Importer) -> Scope:
         report.error(section.line, "SCOPE is not filled in", "Add `- **Include**:` with what may be changed.")
     inside = {_bare(entry) for item in included for entry in _entries(item.text)}
     inside |= {str(folder) for entry in inside if _is_path(entry) for folder in PurePosixPath(entry).parents}
-    protect = []
+    protect: list[str] = []
     for item in excluded:
         entries = _entries(item.text)
         for entry in (entry for entry in entries if _bare(entry) in inside):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from goald.contracts.problems import Report, quoted
@@ -14,20 +15,20 @@ _COMPARISONS_MAX = 200  # Of globs, and of paths. It is only advice, so it may s
 def warn_of_protected_work(
     contract: Contract, project: Path | None, report: Report, line_of_glob: Callable[[int], int | None]
 ) -> None:
-    wanted = list(_files_to_write(contract, project))[:_COMPARISONS_MAX] if contract.protect else []
+    wanted = list(islice(_files_to_write(contract, project), _COMPARISONS_MAX)) if contract.protect else []
     for index, glob in enumerate(contract.protect[:_COMPARISONS_MAX]):
-        for reason, path in wanted:
-            if _covers(glob, path):
-                message = f"`protect` covers {quoted(path)} through {quoted(glob)}, but {reason}"
-                fix = "Write the file before the goal starts, or protect only the files that exist."
-                report.warning(line_of_glob(index), message, fix, f"protect[{index}]")
-                break
+        if covered := next(((reason, path) for reason, path in wanted if _covers(glob, path)), None):
+            message = f"`protect` covers {quoted(covered[1])} through {quoted(glob)}, but {covered[0]}"
+            fix = "Write the file before the goal starts, or protect only the files that exist."
+            report.warning(line_of_glob(index), message, fix, f"protect[{index}]")
 
 
 def _covers(glob: str, path: str) -> bool:
+    folder = os.path.normpath(glob)
+    if not path.startswith(re.split(r"/?[*?\[\\]", folder, maxsplit=1)[0]):
+        return False  # Most files end here, and are spared the import.
     from wcmatch import glob as wcglob
 
-    folder = os.path.normpath(glob)
     try:
         return wcglob.globmatch(path, [folder, f"{folder}/**"], flags=wcglob.GLOBSTAR | wcglob.DOTGLOB)
     except (ValueError, RecursionError):

@@ -1,4 +1,7 @@
-"""A contract as a readable goal/v1 file that loads back to the same contract."""
+"""A contract as a readable goal/v1 file that loads back to the same contract.
+
+ruamel.yaml's emitter is not used: it writes bidirectional controls unescaped, and is far slower.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +12,7 @@ import msgspec
 from goald.contracts.names import ID_PATTERN, slug
 from goald.domain.contract import Check, CommandCheck, Contract, Criterion
 
-_PLAIN = re.compile(r"[^\W\d_][^:#]*(?<!\s)|[\w./][\w./*@+-]*[^\W\d][\w./*@+-]*")
+_PLAIN = re.compile(r"[^\W\d_][^:#\u00a0]*(?<!\s)|[\w./][\w./*@+-]*[^\W\d][\w./*@+-]*")
 _NOT_TEXT = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n|\.?(inf|nan)|[\d.]+e[-+]?\d+|0[xob]\w+")
 _HARMLESS = dict.fromkeys(map(ord, "\u00a0\u200c\u200d\u202f\u3000"))  # Spaces and joiners of ordinary writing.
 _ESCAPES = {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}

@@ -130,3 +130,13 @@ def is_safe_to_repeat(command: str) -> bool:
             if _ACTIONS.intersection(re.sub(r"^.*/(?=.*\.sh$)|\.sh$", "", word).split(":")):
                 return False
     return True
+
+
+def stopping_at_a_failure(script: str) -> str:
+    """Lines of tests and linters must all pass, although the shell would report only the last."""
+    earlier = script.replace("\\\n", " ").strip().split("\n")[:-1]
+    drops_a_verdict = any(
+        programs(line) and is_runner(line) and not re.search(r"^\s*(if|while|until|#)|[|&]\s*$", line)
+        for line in earlier
+    )
+    return f"set -e\n{script}" if drops_a_verdict and not re.search(r"\$\?|\bset [-+]\w*e|<<", script) else script

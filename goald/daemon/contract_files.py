@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from goald.contracts.names import slug, title_from
+from goald.contracts.names import GIVEN_ID_PATTERN, slug, title_from
 from goald.daemon.new_goals import require_runnable
 from goald.domain.contract import CommandCheck, Contract, Criterion, fingerprint
 from goald.domain.goals.amendments import Divergence
@@ -26,7 +26,7 @@ _ID_CHARS_WANTED = 40
 
 
 def require_id(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", text):
+    if not re.fullmatch(GIVEN_ID_PATTERN, text):
         hint = "Use up to 100 letters, digits, hyphens and underscores, starting with a letter or a digit."
         raise Invalid("bad-id", f"{clip(text, 120)!r} cannot be an id.", hint)
     return text

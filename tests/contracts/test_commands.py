@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from goald.contracts import scaffold
+from goald.contracts.batch_file import read_batch
 from goald.contracts.load import load, load_text, require
 from goald.contracts.repository import find_commands
 from goald.domain import contract as c
@@ -37,6 +38,19 @@ def test_validate_reports_every_file_and_runs_nothing(goalctl, tmp_path):
     assert (answer["valid"], [file["valid"] for file in answer["files"]]) == (False, [False, False, True])
     assert not (tmp_path / "ran").exists()
     assert json.loads(goalctl("validate", "--schema").stdout)["title"] == "goal/v1"
+
+
+def test_validate_reads_a_batch_file_and_its_goals(goalctl, tmp_path):
+    goals = {"a.yaml": sample("goal.yaml") + "meta:\n  goals: many\n", "b.yaml": sample("goal.yaml", "3h", "soon")}
+    write_files(tmp_path, goals | {"good.yaml": "goals: [a.yaml]", "bad.yaml": "goals: [a.yaml, b.yaml]"})
+    files = json.loads(goalctl("validate", "good.yaml", "a.yaml", "bad.yaml", "--json").stdout)["files"]
+    assert [(file["format"], file["valid"]) for file in files] == [("batch", True), ("goal/v1", True), (None, False)]
+    assert [(p["file"], p["line"]) for p in files[2]["problems"]] == [(str(tmp_path / "b.yaml"), 53)]
+
+
+def test_a_folder_of_goals_drops_no_prd_for_its_spelling(tmp_path):
+    write_files(tmp_path, {"prd.json": sample("prd.json", "userStories", "tasks"), "data.json": '{"schema": 1}'})
+    assert [entry.id for entry in read_batch(["."], tmp_path, tmp_path)[1]] == ["round-prices"]
 
 
 def test_import_writes_at_the_root_and_overwrites_only_by_force(goalctl, tmp_path):

@@ -101,7 +101,9 @@ def test_an_error_names_its_line_and_a_fix(old, new, said):
         (WHY, "project: billing", "is ignored"),
         (WHY, "why: See issue #12", "comment"),
         ("runs: 2", "runs: 50", "counts as 10"),
-        (RUN, "run: make\u00a0test", "no-break space"),
+        (RUN, "run: 'make\u00a0test'", "no-break space"),
+        ("text: half up", """text: '"version": "1.2.0"'""", "exact version"),
+        ("text: half up", "regex: '(?=.*half)(?=.*up)'", "one line"),
         (RUN, r'run: "a\nb"', "line break"),
         ("text: half up", "text: half up, regex: half", "`regex` is ignored"),
         ("[Old invoices would change]", "[Never stop for a question]", "when not to stop"),
@@ -144,6 +146,7 @@ def test_a_blank_item_does_not_shift_the_line_of_an_error():
         ("intent:\n  verbatim:", "intent:"),
         ("non_goals:\n  -", "non_goals:"),
         ("\ntitle: ", "\ntitle:\u00a0"),
+        ("-m pytest", "-m\u00a0pytest"),
         ("{id: A1, ", "{"),
         (WHY, WHY + "\nmeta: {a: &n [1], b: *n}\nexecution: {agent: build}\nworkspace:"),
         ("{kind: file, path: docs/rounding.md}", "{<<: {kind: file, path: other}, path: docs/rounding.md}"),
@@ -177,6 +180,15 @@ def test_host_mode_refuses_an_essential_verifier_criterion():
 def test_a_stdout_expectation_still_requires_exit_zero():
     """A command that prints the right words and then fails must not pass."""
     assert checks(GOAL, "exit: 0, ", "")[0].exit == 0
+
+
+@pytest.mark.parametrize(
+    ("lines", "status"),
+    [(["test -e missing", "true"], 1), (["test -e missing", "test $? = 1"], 0), (["grep -q x /dev/null", "true"], 0)],
+)
+def test_a_test_on_an_earlier_line_of_a_command_must_pass_too(lines, status):
+    run = checks(GOAL, RUN, "run: |\n" + "".join(f"        {line}\n" for line in lines))[0].run
+    assert subprocess.run(["sh", "-c", run]).returncode == status
 
 
 def test_a_bare_directory_guards_what_is_in_it():
@@ -266,6 +278,11 @@ def test_sound_patterns_of_any_dialect_are_kept(pattern):
 )
 def test_oversized_yaml_is_refused_with_its_limit(new):
     assert "limit of" in only_problem(loaded(GOAL, WHY, new), "error").message
+
+
+def test_a_flood_of_warnings_ends_in_an_error_since_a_worse_one_may_follow():
+    result = loaded(GOAL, WHY, "".join(f"k{number}: v\n" for number in range(1100)) + "protects: [a]")
+    assert result.contract is None and "limit of 1,000 problems" in result.problems[0].message
 
 
 @pytest.mark.parametrize("glob", ["'{1..99999999}'", "'" + "*a" * 20 + "'"])

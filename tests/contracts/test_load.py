@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from goald.contracts.load import find_contract, load, load_text, require, side_context
+from goald.contracts.load import find_contract, load, load_text, require
 from goald.contracts.problems import Problem, read_text
 from goald.contracts.render import to_yaml
+from goald.contracts.side_files import side_context
 from goald.errors import Invalid
 from tests.contracts.support import NAMES, contract, only_problem, sample
 from tests.support.repos import write_files
