@@ -11,6 +11,7 @@ from msgspec import Meta
 from goald.domain.attempts import Usage
 from goald.errors import Invalid
 from goald.home import xdg_folder
+from goald.text import did_you_mean, one_line
 from goald.units import parse_duration
 
 _Dollars = Annotated[float, Meta(ge=0)]
@@ -85,6 +86,15 @@ class Settings(_Section, frozen=True):
         return self.agents.get(name, AgentSettings())
 
 
+_TABLES: dict[str, type[_Section]] = {
+    "": Settings,
+    "notify": Notify,
+    "remote": Remote,
+    "NAME": AgentSettings,
+    "price": Price,
+}
+
+
 def settings_path() -> Path:
     return Path(xdg_folder("XDG_CONFIG_HOME", "~/.config"), "goald", "config.toml")
 
@@ -92,9 +102,48 @@ def settings_path() -> Path:
 def load_settings() -> Settings:
     path = settings_path()
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return msgspec.convert(table, Settings, dec_hook=lambda _, value: Duration(value))
+        # Text copied from a web page has no-break spaces, which TOML does not take for spaces.
+        text = path.read_text(encoding="utf-8-sig").replace("\u00a0", " ")
+        settings = msgspec.convert(tomllib.loads(text), Settings, dec_hook=lambda _, value: Duration(value))
     except FileNotFoundError:
         return Settings()
-    except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise Invalid("bad-settings", f"{path}: {error}", "Correct the file; no restart is needed.") from None
+    except msgspec.ValidationError as error:
+        raise _bad_settings(*_explained(str(error))) from None
+    except UnicodeError:
+        raise _bad_settings("the file is not UTF-8 text", "Save it with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        fix = 'Write each setting once, as key = "value" with straight quotes.'
+        raise _bad_settings(f"this is not valid TOML: {error}", fix) from None
+    except OSError as error:
+        raise _bad_settings(error.strerror or "it cannot be read", "Make it a file that you can read.") from None
+    _require_known_agents(settings)
+    return settings
+
+
+def _bad_settings(cause: str, fix: str) -> Invalid:
+    return Invalid("bad-settings", f"{settings_path()}: {cause}", f"{fix} No restart is needed.")
+
+
+def _explained(error: str) -> tuple[str, str]:
+    """msgspec's message in the file's own terms, and a fix."""
+    cause, _, place = error.partition(" - at `$.")
+    place = place.removesuffix("`").replace("[...]", ".NAME")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+        key, known = unknown[1], list(_TABLES[place.rpartition(".")[2]].__struct_fields__)
+        fix = f"{did_you_mean(key.lower(), known)}The settings here are {', '.join(known)}."
+        if key in Settings.__struct_fields__:
+            fix = "Move it above the first [table]: all that follows a table's heading belongs to it."
+        return f"unknown setting `{one_line(key)}`" + (f" in [{place}]" if place else ""), fix
+    fix = 'Write a list, as in ["a", "b"].' if cause.startswith("Expected `array`") else "Correct it."
+    return f"`{place}`: {cause}" if place else cause, fix
+
+
+def _require_known_agents(settings: Settings) -> None:
+    """A table under a misspelt name would lose its model, arguments and price without a word."""
+    for name in filter(None, (settings.agent, settings.reviewer, settings.fallback_agent, *settings.agents)):
+        from goald_adapters import registry
+
+        try:
+            registry.by_name(name)
+        except Invalid as error:
+            raise _bad_settings(error.message, error.hint) from None
