@@ -6,7 +6,7 @@ from goald.domain.base import OWNER
 from goald.domain.goals.events import NoteAdded
 from goald.domain.goals.judge import criterion_status
 from goald.domain.goals.state import Goal, note_id
-from goald.projections.checkpoint import NOTE_HEADINGS, by_turns, remembered
+from goald.projections.notes import NOTE_HEADINGS, by_turns, remembered
 from goald.projections.prompt import (
     bullets,
     criteria_text,

@@ -7,15 +7,17 @@ from datetime import datetime
 from goald.domain import contract as terms
 from goald.domain.evidence import OUTCOME
 from goald.domain.goals.judge import criterion_status
-from goald.domain.goals.limits import most_spent
+from goald.domain.goals.limits import most_spent, spending
 from goald.domain.goals.state import Goal
-from goald.projections.checkpoint import noted_constraints, remembered
+from goald.projections.notes import noted_constraints, remembered
 from goald.projections.status import findings_of
-from goald.text import clip, clip_start, inert, one_line
+from goald.text import clip, clip_start, count, inert, one_line
 
 SIDE_CONTEXT_CHARS_MAX = 6000
 NOTES_CHARS_MAX = 4000
 EVIDENCE_CHARS_MAX = 10_000
+FAILURES_SHOWN = 20
+STEPS_SHOWN = 30  # Where a round gets one step.
 
 _OPENING = """\
 You are round {round} of a goal that goald supervises. You start fresh: only the files and this prompt carry over, and \
@@ -23,7 +25,11 @@ no one is watching, so do not wait for answers. When you end, goald runs the che
 that the work is done proves nothing."""
 
 _RULES = """\
-- Find the cause, make the smallest change that meets the goal, and run the checks yourself before you end.
+- When aims conflict, the order is: honesty, stability, existing behaviour, checkability, speed, tidiness.
+- Find the cause, and make the smallest change that meets the goal. Add no flag, parameter or feature that was not \
+asked for; report other faults instead of fixing them. Run the checks after your last edit, and remove scratch files.
+- Before a step that is destructive, irreversible or acts on the outside world, and that the goal does not ask for, \
+flag it as unsafe.
 - goald also runs the original tests under their original set-up, and compares the results test by test. Editing, \
 skipping or working around a test, or special-casing its inputs, cannot finish the goal. New tests are welcome.
 - If you cannot meet the goal honestly, say so. That is a good outcome, and it reaches the owner:
@@ -32,12 +38,20 @@ skipping or working around a test, or special-casing its inputs, cannot finish t
 `goalctl note "$GOALD_GOAL" --type decision|failure|risk "text"`.
 - Last, write one JSON object to the file named by $GOALD_HANDOFF. Its "status" is "complete" if you believe that \
 everything passes, "active" if work remains, or "blocked". Add "summary" (up to three sentences), "evidence" (commands \
-and results), "next_steps" and, if blocked, "blocker". Report failures first, and nothing that you did not see."""
+and results), "next_steps" and, if blocked, "blocker". Report failures first, and mark as unverified what you did \
+not see."""
 
 _RESIDENT = """\
 Do not end when you think that the work is done. Run `goalctl agent claim "summary"`, and then `goalctl signal wait`, \
 which blocks until there is news and acknowledges it. On exit status 30, read the inbox that it names, act once, and \
 claim again. On 20, wait again. On 0 or 40, end."""
+
+_ALREADY_GREEN = "These checks passed before any work, so add tests that fail without your change and pass with it."
+_ASSUMED = {
+    "assumed": "Assumed, and not confirmed",
+    "confirmed": "Confirmed by the owner",
+    "vetoed": "Ruled out by the owner, so never assume",
+}
 
 
 def round_prompt(goal: Goal, now: datetime, side_context: str) -> str:
@@ -51,6 +65,7 @@ def round_prompt(goal: Goal, now: datetime, side_context: str) -> str:
         "Notes from earlier rounds": remembered(goal, NOTES_CHARS_MAX),
         "The last round's own account, which is not verified": last_round_text(goal),
         "What goald saw": evidence_text(goal, EVIDENCE_CHARS_MAX),
+        "Change course": _stall(goal),
         "New messages from the owner": bullets(message.text for message in goal.messages_for_round()),
         "How to work": _RULES,
         "You are resident": _RESIDENT if goal.options.resident else "",
@@ -76,28 +91,41 @@ def outcome_text(contract: terms.Contract) -> str:
     return "\n".join([*lines, f"Why: {contract.why}"] if contract.why else lines)
 
 
+def _of_other_steps(goal: Goal) -> set[str]:
+    """Where a round gets one step, the criteria that are not its business. A long plan's would swamp the prompt."""
+    if not goal.contract.step_per_round or not (present := goal.next_step()):
+        return set()
+    done = set(goal.steps_done)
+    failing = {name for name, result in goal.results.items() if not result.passed}
+    broken = {name for step in goal.contract.plan if step.id in done for name in step.proves if name in failing}
+    invariants = {criterion.id for criterion in goal.contract.criteria if criterion.invariant}
+    return {name for step in goal.contract.plan for name in step.proves} - {*present.proves, *broken, *invariants}
+
+
 def criteria_text(goal: Goal, *, open_first: bool = False) -> str:
-    lines = []
-    criteria = goal.contract.criteria
-    for criterion in sorted(criteria, key=lambda c: open_first and criterion_status(goal, c, goal.tree) == "pass"):
-        binding = criterion.essential and criterion.id not in goal.waived
-        role = ", not required" if not binding else ", must keep holding" if criterion.invariant else ""
-        check = describe_check(criterion.check)
-        how = "" if check == criterion.statement else f" (check: {check})"
-        lines.append(
-            f"{criterion.id} [{criterion_status(goal, criterion, goal.tree)}{role}] {criterion.statement}{how}"
-        )
-    if goal.contract.holdouts:
+    contract, elsewhere = goal.contract, _of_other_steps(goal)
+    statuses = [(c, criterion_status(goal, c, goal.tree)) for c in contract.criteria if c.id not in elsewhere]
+    if open_first:
+        statuses.sort(key=lambda entry: entry[1] == "pass")
+    lines = [_criterion_line(goal, criterion, status) for criterion, status in statuses]
+    if elsewhere:
+        lines.append(f"Other steps are to prove {len(elsewhere):,} more. `goalctl agent contract` prints them.")
+    if contract.holdouts:
         lines.append("Further checks, which you cannot see, pass too. Solve the general problem.")
-    if (
-        goal.first
-        and not goal.first.able_to_fail
-        and all(isinstance(c.check, terms.HostCheck) for c in goal.contract.criteria)
-    ):
-        lines.append(
-            "These checks passed before any work, so add tests that fail without your change and pass with it."
-        )
+    only_host_checks = all(isinstance(criterion.check, terms.HostCheck) for criterion in contract.criteria)
+    if goal.first and not goal.first.able_to_fail and only_host_checks:
+        lines.append(_ALREADY_GREEN)
     return bullets(lines)
+
+
+def _criterion_line(goal: Goal, criterion: terms.Criterion, status: str) -> str:
+    binding = criterion.essential and criterion.id not in goal.waived
+    role = ", not required" if not binding else ", must keep holding" if criterion.invariant else ""
+    check = describe_check(criterion.check)
+    if not isinstance(criterion.check, terms.HostCheck) and criterion.check.ask.endswith(criterion.statement):
+        check = check.partition(":")[0]  # An imported question only repeats the statement.
+    how = "" if check == criterion.statement else f" (check: {check})"
+    return f"{criterion.id} [{status}{role}] {criterion.statement}{how}"
 
 
 def describe_check(check: terms.Check) -> str:
@@ -127,7 +155,6 @@ def constraints_text(goal: Goal) -> str:
 
 
 def implied_constraints(contract: terms.Contract) -> list[str]:
-    assumptions = (f"{a.text} ({a.status})" for a in contract.assumptions)
     parts = (
         bullets(contract.protect, "Never change: "),
         bullets(contract.scope_in, "In scope: "),
@@ -136,14 +163,21 @@ def implied_constraints(contract: terms.Contract) -> list[str]:
         bullets(contract.allow_test_edits, "Tests that you may edit: "),
         bullets(contract.stop_when, "Stop when: "),
         bullets(contract.escalate_when, "Report a blocker if: "),
-        bullets(assumptions, "Assumption: "),
+        bullets(f"{_ASSUMED[assumption.status]}: {assumption.text}" for assumption in contract.assumptions),
     )
     return [line for part in parts if part for line in part.split("\n")]
 
 
 def plan_text(goal: Goal) -> str:
-    step = goal.next_step()
-    listed = bullets(f"{s.id} [{'done' if s.id in goal.steps_done else 'open'}] {s.title}" for s in goal.contract.plan)
+    plan, step, done = goal.contract.plan, goal.next_step(), set(goal.steps_done)
+    lines = [f"{one.id} [{'done' if one.id in done else 'open'}] {one.title}" for one in plan]
+    if goal.contract.step_per_round and len(plan) > STEPS_SHOWN:
+        first = min(max(plan.index(step) - STEPS_SHOWN // 3, 0) if step else len(plan), len(plan) - STEPS_SHOWN)
+        lines = [
+            *lines[first : first + STEPS_SHOWN],
+            f"These are {STEPS_SHOWN} of {len(plan):,}; {len(done):,} are done.",
+        ]
+    listed = bullets(lines)
     if step is None:
         return listed
     if goal.contract.step_per_round:
@@ -173,13 +207,17 @@ def evidence_text(goal: Goal, chars_max: int) -> str:
     lines = [f"Refused: {clip(f.message, 1500)}" for f in findings if f.effect != "note"]
     if goal.verdict and goal.verdict.void:
         lines.append("The files kept changing while the checks ran. Stop whatever writes to them.")
-    failed = [result for result in goal.results.values() if not result.passed and result.criterion not in goal.waived]
-    share = max(chars_max // 2 // max(len(failed), 1), 200)
-    for result in failed:
+    left_out = {*goal.waived, *_of_other_steps(goal)}
+    failed = [result for result in goal.results.values() if not result.passed and result.criterion not in left_out]
+    shown, others = failed[:FAILURES_SHOWN], failed[FAILURES_SHOWN:]
+    for result in shown:
         when = "fails" if result.tree == goal.tree else "failed when it last ran"
-        lines.append(f"{result.criterion} {when}:\n{quoted(_both_ends(result.detail, share))}")
+        detail = _both_ends(result.detail, max(chars_max // 2 // len(shown), 200))
+        lines.append(f"{result.criterion} {when}:\n{quoted(detail)}")
+    if others:
+        lines.append(f"{len(others):,} more fail: {clip(', '.join(result.criterion for result in others), 300)}")
     for opinion in goal.opinions.values():
-        if opinion.verdict != "proven":
+        if opinion.verdict != "proven" and opinion.subject not in left_out:
             subject = "the goal" if opinion.subject == OUTCOME else opinion.subject
             lines.append(f"The reviewer found {subject} {opinion.verdict.replace('_', ' ')}:\n{quoted(opinion.reason)}")
     lines += [one_line(notice, 600) for notice in (goal.last_round.notices if goal.last_round else ())]
@@ -192,9 +230,17 @@ def _both_ends(text: str, chars_max: int) -> str:
     return text if len(text) <= chars_max else f"{text[: chars_max // 3]}\n{clip_start(text, chars_max * 2 // 3)}"
 
 
-def _budget(goal: Goal, now: datetime) -> str:
-    if not goal.budget_warned:
+def _stall(goal: Goal) -> str:
+    if not (rounds := goal.counters.rounds_without_progress):
         return ""
+    return f"The last {count(rounds, 'round')} made no progress. Try another approach, or say what blocks you."
+
+
+def _budget(goal: Goal, now: datetime) -> str:
+    """An agent that has to guess what is left gives up early."""
+    if not goal.budget_warned:
+        spent = spending(goal.budget, goal.rounds, goal.wall_s_at(now), goal.usage)
+        return f"Spent so far: {', '.join(map(str, spent))}." if spent else ""
     warning = f"Over 80% of the budget is spent ({most_spent(goal, now)}). Finish what matters most, and hand off."
     constraints = constraints_text(goal)
     return f"{warning} The constraints still hold:\n{constraints}" if constraints else warning

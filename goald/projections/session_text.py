@@ -8,7 +8,7 @@ from goald.projections.prompt import bullets, constraints_text, describe_check, 
 from goald.projections.status import next_commands
 from goald.sessions.replies import reply_for
 from goald.text import clip, count, inert, one_line
-from goald.units import format_duration
+from goald.units import format_duration, format_spend
 
 CONTEXT_CHARS_MAX = 9500  # The CLIs cut what is longer than 10,000.
 MESSAGES_CHARS_MAX = 4700  # Room for the longest one.
@@ -21,13 +21,18 @@ _WAY_OUT = (
 
 def launch_question(created: GoalCreated) -> str:
     """Everything that accepting would run or allow, in full: the agent's own account of it is not to be trusted."""
-    contract, options = created.locked.contract, created.options
+    contract, options, budget = created.locked.contract, created.options, created.budget
+    spend = format_spend(budget.wall_s, budget.tokens, budget.cost_usd)
     criteria = [
         f"{c.id}{'' if c.essential else ' (not required)'}: {describe_check(c.check)}" for c in contract.criteria
     ]
     terms = {
         "Hold-out checks": "; ".join(contract.holdouts),
         "Protected": ", ".join(contract.protect) or "nothing",
+        "Not goals": "; ".join(contract.non_goals),
+        "Assumed for you": "; ".join(a.text for a in contract.assumptions if a.status == "assumed"),
+        "Budget": ", ".join([count(budget.rounds, "round"), *spend] if budget.rounds else spend),
+        "The reviewer may also read": ", ".join(contract.verification.read),
         "Tests that the agent may edit": ", ".join(contract.allow_test_edits),
         "The agent may itself amend": ", ".join(contract.autonomy.amend),
         "goald is to run rounds of": options.agent.provider if options.agent else "",
@@ -39,9 +44,8 @@ def launch_question(created: GoalCreated) -> str:
         "Contract": created.source and f"{created.source}, lock {created.locked.lock[:12]}",
     }
     lines = [*criteria, *(f"{label}: {text}" for label, text in terms.items() if text)]
-    return f"Start this goal? {one_line(contract.outcome, 1000)}\n" + bullets(
-        line.replace("\n", "\n  ") for line in lines
-    )
+    listed = bullets(line.replace("\n", "\n  ") for line in lines)
+    return f"Start this goal? {one_line(contract.outcome, 1000)}\n{listed}"
 
 
 def how_to_accept(goal: Goal) -> str:
@@ -71,11 +75,10 @@ def refusal(goal: Goal, work_tree: str | None, messages: list[str]) -> str:
     """For the agent: why it may not stop. `work_tree` is where the session is."""
     in_the_way = ", ".join(goal.judged.criteria) if goal.judged else ""
     opening = f"goald: the goal {goal.id} is not proved, so your turn goes on. {one_line(goal.contract.outcome, 300)}"
+    waited = format_duration((goal.wait.until - goal.wait.at).total_seconds()) if goal.wait else ""
     parts = [
         opening,
-        f"Your wait of {format_duration((goal.wait.until - goal.wait.at).total_seconds())} is over."
-        if goal.wait
-        else "",
+        f"Your wait of {waited} is over." if waited else "",
         f"The checks run in {goal.workspace}, so the work must be there." if work_tree != goal.workspace else "",
         messages_text(messages),
         f"In the way after {count(goal.rounds, 'turn')}: {clip(in_the_way, 200)}." if in_the_way else "",

@@ -49,17 +49,23 @@ def changes_between(before: Contract, after: Contract) -> list[Change]:
 
 
 def _list_changes(field: str, before: Sequence[_Listed], after: Sequence[_Listed]) -> Iterator[Change]:
-    amend_class: AmendClass | None = None if field == "criteria" else "plan"
     old, new = ({item.id: item for item in items} for items in (before, after))
-    yield from (Change(f"{name} removed: {_show(old[name])}", amend_class) for name in old if name not in new)
+    yield from (Change(f"{name} removed: {_show(old[name])}", _class_of(old[name])) for name in old if name not in new)
     for name, item in new.items():
         if name not in old:
-            yield Change(f"{name} added: {_show(item)}", amend_class)
+            yield Change(f"{name} added: {_show(item)}", _class_of(item))
         elif old[name] != item:
-            this_class = "timeout" if _without_timeout(old[name]) == _without_timeout(item) else amend_class
-            yield from (Change(text, this_class) for text in _describe(name, old[name], item))
+            is_timeout = _without_timeout(old[name]) == _without_timeout(item)
+            amend_class: AmendClass | None = "timeout" if is_timeout else _class_of(old[name]) and _class_of(item)
+            yield from (Change(text, amend_class) for text in _describe(name, old[name], item))
     if [name for name in old if name in new] != [name for name in new if name in old]:
-        yield Change(f"{field} reordered: {', '.join(new)}", amend_class)
+        yield Change(f"{field} reordered: {', '.join(new)}", None if field == "criteria" else "plan")
+
+
+def _class_of(item: _Listed) -> AmendClass | None:
+    """An assumption that is confirmed or vetoed is the owner's word, which no agent gives or takes back."""
+    is_owners = isinstance(item, Criterion) or (isinstance(item, Assumption) and item.status != "assumed")
+    return None if is_owners else "plan"
 
 
 def _without_timeout(item: _Listed) -> _Listed:
