@@ -130,7 +130,7 @@ def _order(
 def _side_context(goal: Goal) -> str:
     if goal.source is None:
         return ""
-    from goald.contracts.load import side_context  # Slow to load, and a goal given in words has no use for it.
+    from goald.contracts.side_files import side_context  # A goal given in words has no use for it.
 
     return side_context(Path(goal.source), SIDE_CONTEXT_CHARS_MAX)
 
