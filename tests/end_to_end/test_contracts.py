@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.contracts import command, write_contract
 from tests.support.host import CLAIM, wait_for
+from tests.support.repos import make_repo
 
 FIXED = command("C1", "grep -q fixed value.txt")
 HUMAN = {"id": "C2", "statement": "It looks right", "check": {"kind": "human", "ask": "Does it look right?"}}
@@ -25,9 +26,9 @@ def only_decision(host, kind):
     return decision["id"]
 
 
-def reviewer(quote):
+def reviewer(quote, subject="C3"):
     evidence = [{"path": "value.txt", "quote": quote}]
-    return f"echo '{json.dumps({'criteria': [{'id': 'C3', 'verdict': 'proven', 'evidence': evidence}]})}'"
+    return f"echo '{json.dumps({'criteria': [{'id': subject, 'verdict': 'proven', 'evidence': evidence}]})}'"
 
 
 def test_a_sign_off_is_bound_to_its_tree_and_used_once(host):
@@ -193,6 +194,38 @@ def test_a_prd_gets_one_story_a_round_and_passes_is_never_proof(host):
         sed -i s/false/true/g prd.json; [ $GOALD_ROUND = 2 ] || touch $story; {CLAIM}"""
     assert run(host, "prd.json", agent)["rounds"] == 5
     assert (host.shared / "order").read_text().split() == ["a", "b", "b", "c", "d"]
+
+
+def test_a_sheets_exclusion_holds_and_its_reviewer_sees_what_the_command_printed(host):
+    project = host.repo({"value.txt": "broken\n", "api/a.txt": "as it was\n", "bench.sh": "tr a-z A-Z <value.txt\n"})
+    sheet = "GOAL: Fix it\nDONE EVIDENCE: `sh bench.sh` → says why it is fixed\nSCOPE Exclude: api/\n"
+    (project / "sheet.md").write_text(sheet)
+    agent = f'{FIX}; [ $GOALD_ROUND = 1 ] && echo changed >api/a.txt || echo "as it was" >api/a.txt'
+    review = f"grep -q 'FIXED BECAUSE' && {reviewer('because of the tokenizer', 'C2')}"
+    assert run(host, "sheet.md", agent, "--reviewer-cmd", review, "--no-sandbox")["rounds"] == 2
+    assert "api/a.txt" in (host.shared / "prompt").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("quote", "reason"), [("because of the tokenizer", None), ("not in the file", "rejections")])
+def test_strict_mode_reviews_a_green_check_in_the_contracts_own_workspace(host, quote, reason):
+    project = host.repo()
+    make_repo(project / "inner", {"value.txt": "broken\n"})
+    path = write_contract(host.root, [FIXED], workspace="inner", verification={"mode": "strict", "max_rejections": 1})
+    status = run(host, path, f"{FIX}; {CLAIM}", "--reviewer-cmd", reviewer(quote, "C1"), expect=20 if reason else 0)
+    assert (status["reason"], (project / "value.txt").read_text()) == (reason, "broken\n")
+
+
+@pytest.mark.slow
+def test_a_brief_is_done_only_with_its_outcome_and_a_pull_request(host):
+    """`gh` is a stand-in here, which finds a pull request once the agent has made the file `pr`."""
+    project = host.repo({"value.txt": "broken\n", "bin/gh": "#!/bin/sh\ntest -e pr && echo OPEN || echo []\n"})
+    brief = "---\nstatus: ACTIVE\nroute: code\n---\n## Task\nFix it\n## Outcome\n- [ ] `grep -q fixed value.txt`\n"
+    (project / "brief.md").write_text(brief)
+    agent = f"""sed -i 's/ACTIVE/DONE/; s/\\[ ]/[x]/' brief.md
+        case $GOALD_ROUND in 2) {FIX};; 3) touch pr;; esac; {CLAIM}"""
+    assert run(host, "brief.md", agent, env={"PATH": f"{project}/bin:{host.env['PATH']}"})["rounds"] == 3
+    assert "[x]" in (project / "brief.md").read_text()
 
 
 def test_a_waived_invariant_does_not_make_checks_that_were_always_green_count(host):

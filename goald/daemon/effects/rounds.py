@@ -25,6 +25,7 @@ from goald.domain.goals.limits import is_exhausted
 from goald.domain.goals.signalling import RESIDENT_AGENT
 from goald.domain.goals.state import Goal
 from goald.errors import GoaldError, Invalid
+from goald.journal.blobs import Blobs
 from goald.projections.prompt import SIDE_CONTEXT_CHARS_MAX, round_prompt
 from goald.proof.guards import holdout_paths, readonly_paths
 from goald.proof.review import UnreadableReview, read_review, review_prompt
@@ -106,8 +107,8 @@ def _order(
     else:
         claim = f"{goal.handoff.summary}\n{goal.handoff.evidence}" if goal.handoff else ""
         claim = claim.strip() or (goal.last_round.message if goal.last_round else "")
-        store = store_of(layout, goal.project)
-        prompt = review_prompt(store, goal.contract, goal.first.tree, goal.verdict, started.subjects, claim)
+        store, blobs = store_of(layout, goal.project), Blobs(layout.blobs)
+        prompt = review_prompt(store, goal.contract, goal.first.tree, goal.verdict, started.subjects, claim, blobs)
     env = job_env(layout, goal.stream, folder, **variables)
     return AgentOrder(
         agent=started.agent,
