@@ -121,7 +121,9 @@ def _lock(
         raise Invalid("no-contract", f"There is no contract file or id {clip(name, 100)!r}.", hint)
     loaded = load(source, Path(repository.work_tree))
     locked = lock_loaded(loaded, params.additions, call.host.blobs)
-    notices = [*map(str, loaded.problems), *(f"Not checkable by the host: {text}" for text in loaded.uncheckable)]
+    notices = [*map(str, loaded.problems), *(f"Not checkable by the host: {text}" for text in loaded.uncheckable[:10])]
+    if others := loaded.uncheckable[10:]:
+        notices.append(f"Nor are {len(others):,} more; goalctl import FILE -o - lists them.")
     return locked, source.resolve(), notices
 
 
