@@ -93,6 +93,14 @@ def test_a_stopped_run_keeps_its_usage_and_a_broken_mcp_server_does_no_harm(rig)
     assert bool(result.usage.cost_usd) == rig.adapter.reports_cost
 
 
+@each("opencode")
+def test_what_a_subagent_uses_is_counted(rig):
+    task = Tool("task", {"description": "Look", "prompt": "Look around.", "subagent_type": "general"})
+    rig.model.worker(task, Shell("true"), Say("The subagent's answer"), Say("Mine"))
+    result = rig.run()
+    assert (result.final_message, tokens(result.usage)) == ("Mine", tokens_of(4))
+
+
 def plant_for_the_reviewer(workspace, trace):
     touch = f"touch {trace}"
     hooks = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}})

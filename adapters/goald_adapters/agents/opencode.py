@@ -18,7 +18,7 @@ from goald_adapters.agents.settings import added_to
 from goald_adapters.seam import Launch, Request, Transcript
 
 _INLINE_SETTINGS = "OPENCODE_CONFIG_CONTENT"
-_RETRY_PLUGIN = Path(__file__).with_name("opencode_retries.js")
+_PLUGIN = Path(__file__).with_name("opencode_events.js")
 _REVIEWER = "goald-reviewer"
 _RETRIES_MAX = 10
 # It writes this to each folder of settings that has none, and stops if that folder is read-only.
@@ -33,7 +33,7 @@ class OpenCode(AgentCli):
     def invoke(self, request: Request) -> Launch:
         # Without a title, it asks the model for one.
         argv = [self.program, "run", "--format=json", "--title=goald", *option("--model", request.model)]
-        settings: dict[str, object] = {"plugin": [_RETRY_PLUGIN.as_uri()]}
+        settings: dict[str, object] = {"plugin": [_PLUGIN.as_uri()]}
         env: dict[str, str] = {}
         if request.role == "reviewer":
             # Even with project settings off, it runs the plugins of the folder that it works in.
@@ -46,7 +46,7 @@ class OpenCode(AgentCli):
         if request.mcp_command:
             settings["mcp"] = {MCP_SERVER: {"type": "local", "command": request.mcp_command, "enabled": True}}
         env[_INLINE_SETTINGS] = added_to(request.env.get(_INLINE_SETTINGS, ""), settings, source=_INLINE_SETTINGS)
-        return Launch(argv=tuple(argv), env=env, readonly=(_RETRY_PLUGIN,))
+        return Launch(argv=tuple(argv), env=env, readonly=(_PLUGIN,))
 
     def places(self, request: Request) -> Places:
         env = request.env
