@@ -2,66 +2,94 @@
 
 import contextlib
 import json
+from functools import partial
 
 from ops.benchmarks.harness import command, compare, fill_repository, interleave
 from ops.benchmarks.interfaces import mcp_server, open_top
 from tests.sessions.support import add_notes, payload
 from tests.support.contracts import command as command_criterion
 from tests.support.contracts import write_contract
-from tests.support.repos import git, make_repo
+from tests.support.repos import git, write_files
 from tests.waves.support import WAVE, Crew, agent, wave_text
 
 # The usual size.
 FILES, CRITERIA, ROUNDS, TESTS, NOTES, STORIES, BATCH_GOALS, WAVE_AGENTS = 1000, 8, 5, 200, 50, 15, 20, 6
-CALLS = [
-    ("validate", "../long.yaml"),
-    ("import", "../prd.json"),
-    ("status", "--all"),
-    ("status", "long"),
-    ("status", "long", "--at", "now"),
+TESTS_PER_FILE = 20
+CALLS_ON_MANY = [
+    ("status",),
     ("status", "nightly"),
-    ("log", "long"),
     ("log", "nightly"),
-    ("diff", "long"),
-    ("report", "--all"),
-    ("report", "long"),
-    ("report", "long", "--html", "-"),
+    ("report",),
     ("report", "nightly", "--html", "-"),
     ("report", WAVE, "--html", "-"),
-    ("decide", "--all"),
-    ("checkpoint", "open"),
-    ("note", "open", "--type", "edit", "x"),
-    ("signal", "send", "helper", "resume-ready", "--goal", "open"),
-    ("batch", "list", "--all"),
+    ("batch", "list"),
     ("wave", "status"),
     ("wave", "board"),
     ("wave", "inbox", "A1"),
     ("doctor",),
 ]
+CALLS_ON_LARGE = [
+    ("validate", "../long.yaml"),
+    ("import", "../prd.json"),
+    ("status", "long"),
+    ("status", "long", "--at", "now"),
+    ("log", "long"),
+    ("diff", "long"),
+    ("report", "long"),
+    ("report", "long", "--html", "-"),
+    ("decide",),
+    ("checkpoint", "open"),
+    ("note", "open", "--type", "edit", "x"),
+    ("signal", "send", "helper", "resume-ready", "--goal", "open"),
+]
 
 
 def run(bench):
-    large, usual = hosts = bench.host(), bench.host()
-    for host, scale in ((large, 10), (usual, 1)):
+    _many({bench.host(): 10, bench.host(): 1})
+    _large({bench.host(): 10, bench.host(): 1})
+
+
+def _many(hosts):
+    """More goals and agents, in a small project."""
+    for host in hosts:
+        host.repo({".gitignore": ".tmp/\n"})
+        host.ctl("daemon", "start")
+    _once("a whole batch", _batch, hosts)
+    _once("a whole wave", _wave, hosts)
+    _calls(CALLS_ON_MANY, hosts)
+    _compare("goalctl top, until its first frame", [partial(_first_frame, host) for host in hosts], times=3)
+
+
+def _large(hosts):
+    """More files, tests, criteria, rounds and notes."""
+    for host, scale in hosts.items():
         _write_inputs(host, scale)
-    for work, act in WHOLE_RUNS.items():
-        _compare(work, [lambda act=act: act(large, 10), lambda act=act: act(usual, 1)], times=1, warm_up=0)
-    for host, scale in ((large, 10), (usual, 1)):
+    _once("a goal with pytest, in a clone", _tests, hosts)
+    _once("a goal's rounds", _rounds, hosts)
+    _once("goalctl start", lambda host, _: host.ctl("start", "../open.yaml", "--session", "A"), hosts)
+    for host, scale in hosts.items():
         add_notes(host, [("decision", f"note {number}") for number in range(NOTES * scale)], "open")
-    for call in CALLS:
-        _compare(f"goalctl {' '.join(call)}", [command(host, "goalctl", *call, expect=0) for host in hosts])
-    _compare("goalctl verify", [command(host, "goalctl", "verify", "open", expect=10) for host in hosts])
+    _calls(CALLS_ON_LARGE, hosts)
+    _calls([("verify", "open")], hosts, expect=10)
     for event in ("session-start", "prompt", "pre-tool"):
         _compare(f"hook {event}", [_hook(host, event) for host in hosts])
     _compare("hook stop, with its checks", [_hook(host, "stop") for host in hosts], times=2, warm_up=0)
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(host.client()) for host in hosts]
-        _compare("Client.status", [lambda client=client: client.status("long") for client in clients])
+        _compare("Client.status", [partial(client.status, "long") for client in clients])
         _compare("Client.events", [lambda client=client: list(client.events("long")) for client in clients])
         servers = [stack.enter_context(mcp_server(host)) for host in hosts]
         for tool in ("status", "checkpoint"):
-            _compare(f"MCP {tool}", [lambda use=use, tool=tool: use(tool, goal="open") for use in servers])
-    _compare("goalctl top, until its first frame", [lambda host=host: _first_frame(host) for host in hosts], times=3)
+            _compare(f"MCP {tool}", [partial(use, tool, goal="open") for use in servers])
+
+
+def _once(work, act, hosts):
+    _compare(work, [partial(act, host, scale) for host, scale in hosts.items()], times=1, warm_up=0)
+
+
+def _calls(calls, hosts, expect=0):
+    for call in calls:
+        _compare(f"goalctl {' '.join(call)}", [command(host, "goalctl", *call, expect=expect) for host in hosts])
 
 
 def _compare(work, pair, times=7, warm_up=1):
@@ -71,9 +99,10 @@ def _compare(work, pair, times=7, warm_up=1):
 
 def _write_inputs(host, scale):
     project = fill_repository(host, FILES * scale)
-    tests = "".join(f"def test_{number}():\n    assert VALUE == 'fixed'\n" for number in range(TESTS * scale))
-    (project / "test_value.py").write_text(f"VALUE = open('value.txt').read().strip()\n{tests}")
-    (project / ".gitignore").write_text(".tmp/\n__pycache__/\n")
+    tests = "".join(f"def test_{number}():\n    assert VALUE == 'fixed'\n" for number in range(TESTS_PER_FILE))
+    names = (f"tests/test_part{number}.py" for number in range(TESTS * scale // TESTS_PER_FILE))
+    write_files(project, dict.fromkeys(names, f"VALUE = open('value.txt').read().strip()\n{tests}"))
+    (project / ".gitignore").write_text("__pycache__/\n")
     git(project, "add", "-A")
     git(project, "-c", "gc.auto=0", "commit", "-q", "-m", "Add tests")
     criteria = [command_criterion("C1", "grep -q fixed value.txt")]
@@ -91,17 +120,14 @@ def _write_inputs(host, scale):
         for number in range(STORIES * scale)
     ]
     (host.root / "prd.json").write_text(json.dumps({"project": "Pages", "userStories": stories}, indent=1))
-    (host.root / "goals").mkdir()
-    for number in range(BATCH_GOALS * scale):
-        write_contract(host.root / "goals", [command_criterion("C1", "test -s result.txt")], id=f"goal-{number}")
     host.ctl("daemon", "start")
 
 
 def _batch(host, scale):
-    """In a small project, so that only the number of goals grows."""
-    project = make_repo(host.root / "small", {"README": ""})
-    agent_command = ("--agent-cmd", "echo $GOALD_GOAL >result.txt")
-    host.ctl("batch", "run", host.root / "goals", "--id", "nightly", *agent_command, cwd=project, timeout=900)
+    (goals := host.root / "goals").mkdir()
+    for number in range(BATCH_GOALS * scale):
+        write_contract(goals, [command_criterion("C1", "test -s result.txt")], id=f"goal-{number}")
+    host.ctl("batch", "run", goals, "--id", "nightly", "--agent-cmd", "echo $GOALD_GOAL >result.txt", timeout=900)
 
 
 def _wave(host, scale):
@@ -111,7 +137,7 @@ def _wave(host, scale):
 
 
 def _tests(host, scale):
-    until = "python -m pytest -q -p no:cacheprovider test_value.py"
+    until = "python -m pytest -q --tb=line -p no:cacheprovider tests"
     host.run("echo fixed >value.txt", "--worktree", until=until, goal_id="tested", timeout=900)
 
 
@@ -122,15 +148,6 @@ def _rounds(host, scale):
     view = host.json(*arguments, expect=20, timeout=900)
     while view["reason"] == "stalled":
         view = host.json("run", "long", expect=20, timeout=900)
-
-
-WHOLE_RUNS = {
-    "a whole batch": _batch,
-    "a whole wave": _wave,
-    "a goal with pytest, in a clone": _tests,
-    "a goal's rounds": _rounds,
-    "goalctl start": lambda host, _: host.ctl("start", "../open.yaml", "--session", "A"),
-}
 
 
 def _hook(host, event):

@@ -56,6 +56,7 @@ def test_a_running_daemon_fires_on_time_and_a_broken_file_is_reported(host):
     wait_for(lambda: host.json("batch", "list")["batches"])
     path.write_text("schema: goal/v1\n")
     assert "g.yaml" in wait_for(lambda: host.json("batch", "list")["schedules"][0]["last_problem"])
+    assert "no schedule 'oftne'" in host.ctl("batch", "remove", "oftne", expect=2).stderr
     host.ctl("batch", "remove", "often")
     assert host.json("batch", "list")["schedules"] == []
     assert "cron" in host.ctl("batch", "schedule", path, "--cron", "every night", expect=2).stderr

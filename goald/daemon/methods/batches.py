@@ -23,6 +23,7 @@ from goald.errors import GoaldError, Invalid, Refused
 from goald.files import remove_folder
 from goald.projections.batches import batch_summary
 from goald.projections.status import iso
+from goald.text import clip
 
 BATCHES_LISTED = 20
 
@@ -164,7 +165,13 @@ async def list_batches(call: Call, params: ListParams) -> object:
 
 @method("batch.remove")
 async def remove(call: Call, params: Target) -> object:
-    found = call.find(params.goal)
+    try:
+        found = call.find(params.goal)
+    except Invalid as error:
+        if error.code != "no-such-goal":
+            raise
+        message = f"There is no schedule {clip(params.goal or '', 100)!r}."
+        raise Invalid("no-such-schedule", message, "goalctl batch list names them.") from None
     if not isinstance(found, Schedule):
         raise Invalid(
             "not-a-schedule", f"{found.id} is a {found.kind}, not a schedule.", f"goalctl cancel {found.id} ends it."
