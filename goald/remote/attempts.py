@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from goald.daemon.effects import cli_settings
 from goald.daemon.effects.agent_jobs import AgentOrder
 from goald.daemon.effects.keeping import Outcome, Oversight, setup_fault
 from goald.daemon.effects.surroundings import desk_of
@@ -16,7 +17,6 @@ from goald.daemon.reconciler import in_thread
 from goald.domain.attempts import Failure
 from goald.errors import GoaldError
 from goald.files import replace_file
-from goald.proof.site import listing
 from goald.proof.tracker import Tracker
 from goald.remote.dispatch import Ended, RemoteJob, order_once, set_by_goald
 from goald.remote.messages import AgentReport, AgentTask, Fault, Order, on_worker
@@ -28,8 +28,8 @@ from goald.text import encodable
 from goald_adapters.seam import Result
 
 _ABOUT_THE_COPY = """
-You work in a copy of the workspace, and only its files go back, not your commits. The checks run in another copy, \
-which lacks whatever you install or build where git ignores it, so declare dependencies in the project's own files.
+You work in a copy of the workspace. Your files and the commits at HEAD go back, and the checks run in another copy. \
+It lacks your caches and may lack the packages that you install, so declare dependencies in the project's own files.
 """
 
 
@@ -42,11 +42,12 @@ async def run_attempt(
     try:
         env = layout.env(stream)
         server = find_server(env)
-        mirror = await in_thread(lambda: Mirror(tracker, Path(host.world[stream].project), env))
+        mirror = await in_thread(lambda: Mirror(layout, stream, tracker, Path(host.world[stream].project), env))
         order = await order_once(folder, lambda: _order(host, caller, make_order(), mirror, env), mirror)
         job = RemoteJob(host, caller, folder, order, mirror, server, oversight)
         ended = await job.run()
         if not isinstance(ended.report, AgentReport):
+            job.tidy_up()
             return _without_report(ended, oversight)
     except GoaldError as error:
         return _fault(error)
@@ -59,14 +60,11 @@ async def run_attempt(
     if outcome.ending == "stopped" and not failure and not oversight.must_stop():
         outcome = replace(outcome, notices=(*outcome.notices, f"The worker {ended.worker} was shut down."))
     try:
-        await job.take(ended.report.work)
+        await job.receipts.take(ended.report.returned)
     except GoaldError as error:
-        return _failed(outcome, _fault(error).result.failure)
+        outcome = _failed(outcome, _fault(error).result.failure)
     job.tidy_up()
-    if not job.progress.clashes:
-        return outcome
-    notice = f"The owner changed {listing(job.progress.clashes)} meanwhile, so the agent's changes "
-    return replace(outcome, notices=(*outcome.notices, f"{notice}there were left out."))
+    return replace(outcome, notices=(*outcome.notices, *job.receipts.notices))
 
 
 def _fault(error: GoaldError) -> Outcome:
@@ -106,6 +104,8 @@ def _order(host: Host, caller: Caller, order: AgentOrder, mirror: Mirror, submit
         resident=order.resident,
     )
     (order.folder / "stdin").write_text(task.prompt, "utf-8")
+    if order.role == "worker":
+        cli_settings.before_attempt(order.workspace, order.options, order.folder)
     return Order(
         stream=caller.stream,
         number=caller.number,
@@ -114,6 +114,6 @@ def _order(host: Host, caller: Caller, order: AgentOrder, mirror: Mirror, submit
         hidden=tuple(map(os.fsencode, (*host.layout.hidden, *order.hidden))),
         options=order.options,
         variables=set_by_goald(order.env, submitters),
-        shipment=mirror.send(caller.stream, order.folder.name, order.role, order.carried),
+        shipment=mirror.send(order.folder.name, order.role, order.carried),
         task=task,
     )

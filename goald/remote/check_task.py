@@ -64,16 +64,17 @@ def _check(task: Task, checks: CheckTask) -> CheckReport:
         replica.mark_ready()
     task.send_back(replace(shipment.work, tree=verdict.tree))
     findings = (*verdict.findings, *(Finding("set-up", "note", task.redactor.text(notice)) for notice in notices))
-    parcel = _Parcel(task)
+    attachments = _Attachments(task)
     return CheckReport(
-        verdict=parcel.verdict(replace(verdict, findings=findings)),
-        blobs=tuple(parcel.blobs.values()),
+        returned=task.sent,
+        verdict=attachments.verdict(replace(verdict, findings=findings)),
+        blobs=tuple(attachments.blobs.values()),
         first_products=replica.tracker.give_first_products(),
         pinned={name: tuple(map(os.fsencode, paths)) for name, paths in pinned[0].items()} if pinned else None,
     )
 
 
-class _Parcel:
+class _Attachments:
     """Collects the blobs that a verdict names. Output goes without this machine's secrets, and while there is room."""
 
     def __init__(self, task: Task) -> None:

@@ -25,25 +25,35 @@ from goald.proof.trial import Command, Trial
 from goald.proof.verify import ABLE_TO_FAIL, NOT_ABLE_TO_FAIL
 from goald.remote.dispatch import Ended, RemoteJob, order_once, set_by_goald
 from goald.remote.messages import CheckReport, CheckTask, Fault, Order
-from goald.remote.mirror import Mirror, bring_in
+from goald.remote.mirror import Mirror
 from goald.remote.server import find_server, unserved
+from goald.remote.transit import refs_of
 
 TRIES_MAX = 3
 
 
 async def run_checks(host: Host, bench: Bench, order: CheckOrder) -> Verdict:
     env = host.layout.env(order.stream)
-    mirror = await in_thread(lambda: Mirror(order.tracker, order.project, env))
+    mirror = await in_thread(lambda: Mirror(host.layout, order.stream, order.tracker, order.project, env))
+    try:
+        return await _verify(host, bench, order, mirror)
+    finally:
+        if order.is_rehearsal:  # It has no end at which to clear up.
+            await in_thread(partial(mirror.remote.remove_all_in, refs_of(order.stream, "out")))
+
+
+async def _verify(host: Host, bench: Bench, order: CheckOrder, mirror: Mirror) -> Verdict:
     for number in range(1, TRIES_MAX + 1):
         folder = host.layout.jobs / order.stream / f"check-{order.number}.{number}"
         job, ended = await _try_once(host, bench, order, mirror, folder)
+        if not isinstance(ended.report, CheckReport):
+            job.tidy_up()
         if isinstance(ended.report, Fault):
             raise ended.report.error(ended.worker)
         if isinstance(report := ended.report, CheckReport):
-            sent = job.progress.taken
-            await job.fetch(replace(sent, tree=report.verdict.tree))
-            await in_thread(partial(bring_in, mirror.tracker, sent.tree, report.verdict.tree))
-            job.tidy_up()
+            if report.returned.parcel:
+                await job.receipts.take(report.returned)
+                job.tidy_up()
             accept = partial(_accept, bench, order, mirror, report, ended.worker)
             return await in_thread(accept, bench.runner.abandon)
     message = f"{TRIES_MAX} workers in a row stopped answering while they ran the checks."
@@ -70,6 +80,7 @@ async def _try_once(
     except asyncio.CancelledError:
         if not host.stop_requested.is_set():  # Otherwise the next daemon finds it again.
             job.abandon()
+            job.tidy_up()
         raise
     finally:
         host.show(order.stream, None)
@@ -94,7 +105,7 @@ def _order(bench: Bench, order: CheckOrder, mirror: Mirror, name: str) -> Order:
         hidden=tuple(map(os.fsencode, hidden)),
         options=order.options,
         variables=set_by_goald(order.variables, mirror.remote.env),
-        shipment=mirror.send(order.stream, name, "checks", order.carried, start),
+        shipment=mirror.send(name, "checks", order.carried, start),
         task=task,
     )
 

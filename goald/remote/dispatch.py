@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-import msgspec
 from temporalio.api.enums.v1 import EventType, PendingActivityState
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
@@ -24,13 +23,14 @@ from goald.domain.attempts import Usage
 from goald.errors import Refused
 from goald.files import replace_file
 from goald.remote.history import RETRY_S, Handle, message_in
-from goald.remote.messages import Delivery, Message, Order, Pulse, Work, pack, unpack
-from goald.remote.mirror import Mirror, bring_in
+from goald.remote.messages import Delivery, Message, Order, Pulse, pack, unpack
+from goald.remote.mirror import Mirror
+from goald.remote.receipts import Receipts
 from goald.remote.server import CALL_TIMEOUT, NoServer, Server, is_served, unserved
 from goald.remote.switchboard import Switchboard
 from goald.remote.workflow import JobWorkflow
 from goald.settings import load_settings
-from goald.text import encodable, one_line
+from goald.text import one_line
 from goald.version import __version__
 
 LOOK_S_MIN, LOOK_S_MAX = 0.2, 1.0
@@ -45,15 +45,6 @@ _ENDS_WITHOUT_REPORT = (
 )
 _texts: dict[str, dict[str, str]] = {}  # By stream, then by job: a wave has many at once, and one line for them all.
 _in_background: set[asyncio.Future[None]] = set()
-
-
-class Progress(msgspec.Struct):
-    """How far the daemon has acted on a job's history. It is on disk, so that a restart repeats nothing."""
-
-    taken: Work  # As last brought into the workspace.
-    fetched: Work | None = None
-    event: int = 0
-    clashes: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -99,14 +90,12 @@ class RemoteJob:
         server: Server,
         oversight: Oversight,
     ) -> None:
-        self._order, self._mirror, self._server, self._oversight = order, mirror, server, oversight
+        self._order, self._server, self._oversight = order, server, oversight
         self._id = f"goald/{order.stream}/{folder.name}"
         self._queue = order.options.queue or ""
-        self._file = folder / "progress"
-        self._was_started = self._file.exists()
-        self.progress = Progress(order.shipment.work)
-        if self._was_started:
-            self.progress = msgspec.msgpack.decode(self._file.read_bytes(), type=Progress)
+        self._folder = folder
+        self.receipts = Receipts(folder, order.shipment, mirror)
+        self._was_started = self.receipts.is_saved
         self._switchboard = Switchboard(host, caller, order)
         self._worker: str | None = None
         self._usage = Usage()
@@ -124,32 +113,10 @@ class RemoteJob:
                 del _texts[self._order.stream]
         if following.cancelled() or following.exception() or following.result() is None:
             self.abandon()
-            self.tidy_up()
         return Ended(None if following.cancelled() else following.result(), self._worker, self._usage)
 
-    async def fetch(self, work: Work) -> None:
-        if work not in (self.progress.fetched, self._order.shipment.work):
-            await in_thread(lambda: self._mirror.fetch(self._order.shipment, work), self._mirror.remote.impatient.set)
-            self.progress.fetched = work
-            await in_thread(self._save)
-
-    async def take(self, work: Work) -> None:
-        """Brings an agent's work into the workspace."""
-
-        def apply() -> None:
-            tracker, progress = self._mirror.tracker, self.progress
-            clashes = bring_in(tracker, progress.taken.tree, work.tree)
-            tracker.take_carried(self._order.shipment.carried_paths, work.carried)
-            progress.taken, progress.clashes = work, sorted({*progress.clashes, *map(encodable, clashes)})
-            self._save()
-
-        if work != self.progress.taken:
-            await self.fetch(work)
-            await in_thread(apply)
-
     def tidy_up(self) -> None:
-        if self.progress.fetched:
-            in_background(asyncio.to_thread(self._mirror.remote.remove, self._order.shipment.return_ref))
+        in_background(asyncio.to_thread(self.receipts.clear_up))
 
     def abandon(self) -> None:
         """Its worker, if it has one, learns of that with its next heartbeat."""
@@ -158,9 +125,6 @@ class RemoteJob:
             await (await self._handle()).terminate(reason="goald no longer wants it", rpc_timeout=CALL_TIMEOUT)
 
         in_background(self._until_it_arrives(terminate))
-
-    def _save(self) -> None:
-        replace_file(self._file, msgspec.msgpack.encode(self.progress), durable=True)
 
     async def _handle(self) -> Handle:
         return (await self._server.connect()).get_workflow_handle(self._id)
@@ -199,7 +163,7 @@ class RemoteJob:
                 task_timeout=_TASK_TIMEOUT,
                 rpc_timeout=CALL_TIMEOUT,
             )
-        await in_thread(self._save)
+        await in_thread(self.receipts.save)
         self._was_started = True
 
     async def _follow(self, handle: Handle) -> Message | None:
@@ -216,15 +180,15 @@ class RemoteJob:
         return None
 
     async def _hear(self, event: int, message: Message) -> None:
-        is_new = event > self.progress.event
+        is_new = event > self.receipts.progress.event
         if is_new and isinstance(message, Delivery):
-            await self.take(message.work)
+            await self.receipts.take(message.returned)
             if message.stdout is not None:
-                replace_file(self._file.with_name("stdout"), message.stdout)
+                replace_file(self._folder / "stdout", message.stdout)
         self._switchboard.hear(message, is_new)
         if is_new:
-            self.progress.event = event
-            await in_thread(self._save)
+            self.receipts.progress.event = event
+            await in_thread(self.receipts.save)
 
     async def _tell(self, text: str) -> None:
         texts = _texts.setdefault(self._order.stream, {})

@@ -24,7 +24,22 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
 
 class Work(Message, frozen=True):
     tree: str
-    carried: str = EMPTY_TREE  # A tree of the ignored files that travel too.
+    carried: str = EMPTY_TREE  # The ignored files that a wave file names.
+    ignored: str = EMPTY_TREE  # The other ignored files that agents wrote.
+    head: str | None = None
+
+    @property
+    def trees(self) -> tuple[str, ...]:
+        return self.tree, self.carried, self.ignored
+
+    @property
+    def objects(self) -> tuple[str, ...]:
+        return (*self.trees, self.head) if self.head else self.trees
+
+
+class Returned(Message, frozen=True):
+    work: Work
+    parcel: str | None = None  # None: it is as it was sent.
 
 
 class Shipment(Message, frozen=True):
@@ -33,8 +48,10 @@ class Shipment(Message, frozen=True):
     url: str
     ref: str
     return_ref: str
-    commit: str
-    head: str | None
+    key: bytes  # For its parcels, and for those that come back.
+    parcel: str
+    base: str | None  # The commit of the remote's own on which the chain of parcels begins.
+    identity: dict[str, str]  # The owner's, for the agent's commits.
     start: str  # The tree on which the set-up command runs.
     work: Work
     carried_paths: tuple[str, ...]
@@ -103,12 +120,13 @@ class Fault(Message, frozen=True):
 
 
 class AgentReport(Message, frozen=True):
-    work: Work
+    returned: Returned
     outcome: Outcome
     files: dict[str, bytes]  # The ends of stdout and stderr, and the handoff.
 
 
 class CheckReport(Message, frozen=True):
+    returned: Returned
     verdict: Verdict
     blobs: tuple[bytes, ...]
     first_products: tuple[bytes, ...]
@@ -119,7 +137,7 @@ class CheckReport(Message, frozen=True):
 class Delivery(Message, frozen=True):
     """The work so far is on the git remote."""
 
-    work: Work
+    returned: Returned
     stdout: bytes | None  # Its end, before a claim.
 
 

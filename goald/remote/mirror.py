@@ -1,51 +1,69 @@
-"""The daemon's own workspace while the work is elsewhere: it sends the tree out, and takes the changes back in."""
+"""The daemon's own workspace while the work is elsewhere: it sends the tree out, and fetches what comes back."""
 
-import os
-import tempfile
-from collections.abc import Mapping, Sequence
+import contextlib
+import fcntl
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
-from goald.errors import GoaldError
+import msgspec
+
+from goald.daemon.layout import Layout
 from goald.execution import clones
-from goald.proof.git import common_dir_of, git_dir_of
-from goald.proof.layout import folders_above
-from goald.proof.store import LINK_MODE, Change, Entry, Store
+from goald.files import replace_file
+from goald.proof.git import Git, common_dir_of, git_dir_of
+from goald.proof.store import EMPTY_TREE
 from goald.proof.tracker import Tracker
-from goald.remote.messages import Shipment, Work
+from goald.remote import parcels
+from goald.remote.messages import Returned, Shipment, Work
 from goald.remote.trackers import SharedTracker
-from goald.remote.transit import find_remote, without_credentials
+from goald.remote.transit import GitRemote, find_remote, refs_of, without_credentials
+
+_REMEMBERED_MAX = 200
+
+
+class _Chain(msgspec.Struct):
+    """The parcels that one goal or wave has sent."""
+
+    key: bytes
+    base: str | None
+    identity: dict[str, str]
+    last: str | None = None
+    sent: list[str] = []  # The newest commits and trees in them.
 
 
 class Mirror:
-    def __init__(self, tracker: Tracker, project: Path, env: Mapping[str, str]) -> None:
-        self.tracker = SharedTracker.of(tracker)
-        theirs = (common_dir_of(git_dir_of(folder)) / "objects" for folder in (project, tracker.workspace))
-        alternates = ":".join('"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"' for path in theirs)
-        self._with_history = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates}
-        # git runs in the owner's repository, for its credentials, but writes only to goald's store.
-        objects = {"GIT_OBJECT_DIRECTORY": str(tracker.store.git().git_dir / "objects"), **self._with_history}
-        self.remote = replace(find_remote(project, env), variables=objects)
+    def __init__(self, layout: Layout, stream: str, tracker: Tracker, project: Path, env: Mapping[str, str]) -> None:
+        self.tracker, self.project, self.stream = SharedTracker.of(tracker), project, stream
+        self.remote = find_remote(project, env)
+        self._folder = layout.private(stream) / "transit"
+        self._name = sha256(bytes(tracker.workspace)).hexdigest()[:8]
+        self._ignored_file = self._folder / f"ignored-{self._name}"
 
-    def send(self, stream: str, job: str, purpose: str, carried: tuple[str, ...], start: str = "") -> Shipment:
+    def send(self, job: str, purpose: str, carried: tuple[str, ...], start: str = "") -> Shipment:
         """One workspace has one job at a time for each `purpose`, which therefore needs only one ref."""
-        tracker, remote = self.tracker, self.remote
-        work = Work(tracker.snapshot(), tracker.carried(carried))
-        start = start or tracker.start
-        head = clones.head(tracker.workspace, remote.env)
-        commit = remote.commit(start, head)
-        commit = commit if work == Work(start) else remote.commit_work(work, commit)
-        # A stream's name may have what a ref's may not, such as two dots.
-        folder = f"refs/goald/{stream.replace('.', '-')}"
-        ref = f"{folder}/{purpose}-{sha256(bytes(tracker.workspace)).hexdigest()[:8]}"
-        remote.push(commit, ref)
+        tracker, start = self.tracker, start or self.tracker.start
+        ignored = self._ignored_file.read_text() if self._ignored_file.exists() else EMPTY_TREE
+        head = clones.head(tracker.workspace, self.remote.env)
+        work = Work(tracker.snapshot(), tracker.carried(carried), ignored, head)
+        with self._chain(head) as chain:
+            if wanted := [name for name in (start, *work.objects) if name not in chain.sent]:
+                known = [*chain.sent, *([chain.base, f"{chain.base}^{{tree}}"] if chain.base else [])]
+                chain.last = parcels.seal(self.git(self._folder), chain.key, wanted, known, chain.last or chain.base)
+                chain.sent = [*chain.sent, *wanted][-_REMEMBERED_MAX:]
+        assert chain.last
+        ref = f"{refs_of(self.stream, 'out')}/{purpose}-{self._name}"
+        self._remote_with(self._folder).push(chain.last, ref)
         return Shipment(
-            url=without_credentials(remote.url),
+            url=without_credentials(self.remote.url),
             ref=ref,
-            return_ref=f"{folder}/from-{job}",
-            commit=commit,
-            head=head,
+            return_ref=f"{refs_of(self.stream, 'back')}/{job}",
+            key=chain.key,
+            parcel=chain.last,
+            base=chain.base,
+            identity=chain.identity,
             start=start,
             work=work,
             carried_paths=carried,
@@ -54,66 +72,45 @@ class Mirror:
             contract_file=tracker.contract_file,
         )
 
-    def fetch(self, shipment: Shipment, work: Work) -> None:
-        store = self.tracker.store
-        self.remote.fetch(shipment.return_ref, shipment.commit)
-        # What the owner's repository already had was not fetched, and the store must stand alone.
-        wanted = f"{work.tree}\n{work.carried}\n^{shipment.work.tree}\n".encode()
-        packing = ("pack-objects", "-q", "--revs", "--window=0", "--stdout")
-        store.git()("unpack-objects", "-q", stdin=store.git(None, **self._with_history)(*packing, stdin=wanted))
+    def fetch(self, shipment: Shipment, returned: Returned, earlier: Returned, folder: Path) -> None:
+        """Its trees go to goald's store, and all else to `folder`. `earlier` is what the job sent back last."""
+        assert returned.parcel
+        git, store, work = self.git(folder), self.tracker.store, returned.work
+        self._remote_with(folder).fetch(shipment.return_ref, earlier.parcel)
+        parcels.unseal(git, shipment.key, returned.parcel, None, folder / "opened")
+        parcels.unpack(store.git(), parcels.pack(git, work.trees, earlier.work.trees))
         store.keep(work.tree, work.tree)
 
+    def remember_ignored(self, tree: str) -> None:
+        """Later jobs in this workspace get these files. The owner's own ignored files are never among them."""
+        self.tracker.store.keep(tree, tree)
+        if self._folder.exists():  # A resident agent may leave after its goal has been cleared up.
+            replace_file(self._ignored_file, tree.encode(), durable=True)
 
-def bring_in(tracker: SharedTracker, since: str, tree: str) -> list[str]:
-    """Applies what a worker changed between two trees. Returns the paths where the owner's version had to stay.
+    def git(self, folder: Path) -> Git:
+        """It reads the objects of goald's store, the project and the workspace, and writes only to `folder`."""
+        return self.tracker.store.git(None, **self._variables(folder))
 
-    It is safe to repeat, and overwrites or removes only what is still as it was in `since`.
-    """
-    if tree == since:
-        return []
-    changes = tracker.store.changes(since, tree)
-    store, workspace = tracker.store, tracker.workspace
-    owners = {change.path: change.after for change in store.changes(since, tracker.snapshot())}
-    wanted: dict[str, Entry | None] = {}
-    clashes = []
-    for change in changes:
-        if change.path not in owners:
-            wanted[change.path] = change.after
-        elif owners[change.path] != change.after:
-            if merged := _merged(store, change, owners[change.path]):
-                wanted[change.path] = merged
+    def _remote_with(self, folder: Path) -> GitRemote:
+        """git runs in the owner's repository, for its credentials."""
+        return replace(self.remote, variables=self._variables(folder))
+
+    def _variables(self, folder: Path) -> dict[str, str]:
+        (folder / "objects").mkdir(mode=0o700, parents=True, exist_ok=True)
+        theirs = (common_dir_of(git_dir_of(place)) for place in (self.project, self.tracker.workspace))
+        escaped = (re.sub(r'["\\]', r"\\\g<0>", str(git_dir)) for git_dir in (self.tracker.store.git_dir, *theirs))
+        alternates = ":".join(f'"{git_dir}/objects"' for git_dir in escaped)
+        return {"GIT_OBJECT_DIRECTORY": str(folder / "objects"), "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates}
+
+    @contextlib.contextmanager
+    def _chain(self, head: str | None) -> Iterator[_Chain]:
+        """The agents of a wave take turns at it."""
+        remote, file = self._remote_with(self._folder), self._folder / "chain"
+        with (self._folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if file.exists():
+                chain = msgspec.json.decode(file.read_bytes(), type=_Chain)
             else:
-                clashes.append(change.path)
-    for path in (path for path, entry in wanted.items() if entry is None):
-        tracker.remove(path)
-    added = (change.path for change in changes if not change.before and change.path not in owners)
-    blocked = {path for path in added if _is_in_the_way(workspace, path)}
-    tracker.write({path: entry for path, entry in wanted.items() if entry and path not in blocked})
-    return sorted((*clashes, *blocked))
-
-
-def _is_in_the_way(workspace: Path, path: str) -> bool:
-    """Something of the owner's that snapshots leave out, or a file or link where a folder is needed."""
-    above = (workspace / folder for folder in folders_above(path))
-    return os.path.lexists(workspace / path) or any(
-        folder.is_symlink() or (folder.exists() and not folder.is_dir()) for folder in above
-    )
-
-
-def _merged(store: Store, change: Change, owners: Entry | None) -> Entry | None:
-    """Both changes, if they are to different lines of a text file."""
-    if not (owners and change.before and change.after):
-        return None
-    sides: Sequence[Entry] = (owners, change.before, change.after)
-    if any(side.mode == LINK_MODE for side in sides):
-        return None
-    contents = store.objects(side.blob for side in sides)
-    with tempfile.TemporaryDirectory(dir=store.git_dir) as folder:
-        for blob, content in contents.items():
-            Path(folder, blob).write_bytes(content)
-        try:
-            text = store.git()("merge-file", "--stdout", *(f"{folder}/{side.blob}" for side in sides))
-        except GoaldError:
-            return None
-    mode = change.after.mode if owners.mode == change.before.mode else owners.mode
-    return Entry(mode, store.git()("hash-object", "-w", "--stdin", stdin=text).decode().strip())
+                chain = _Chain(parcels.new_key(), head and remote.newest_published(head), remote.git.identity())
+            yield chain
+            replace_file(file, msgspec.json.encode(chain), durable=True)

@@ -1,13 +1,14 @@
 """A worker's copies of workspaces. They are kept between jobs, so that little is fetched and the set-up runs once.
 
-Checks have copies of their own, in which no agent has been. So they see the tree and what the set-up made, and
-nothing that an agent left where snapshots do not look.
+Checks have copies of their own, in which no agent has been. So they see only what the set-up made and what
+the daemon sent, whichever worker runs them.
 """
 
 import contextlib
 import fcntl
 import itertools
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -17,19 +18,20 @@ from pathlib import Path
 from goald.errors import GoaldError, Invalid
 from goald.files import remove_folder
 from goald.proof.git import Git
-from goald.proof.store import Store
+from goald.proof.store import EMPTY_TREE, Store
 from goald.remote.messages import CheckTask, Order, Shipment
 from goald.remote.trackers import ReplicaTracker
+from goald.remote.transit import FETCH
 
 REPLICAS_MAX = 48
 UNUSED_S_MAX = 24 * 3600
-_GIT_CONFIG = "[core]\nrepositoryformatversion = 0\n[user]\nname = goald\nemail = goald@localhost\n"
 
 
 class Replica:
     def __init__(self, folder: Path, store: Store, shipment: Shipment) -> None:
         self._folder, self._shipment = folder, shipment
         self._ready = folder / "ready"
+        self._ignored = folder / "ignored"  # The tree of the agents' ignored files that it has.
         self.workspace = folder / "work"
         self.tracker = ReplicaTracker(store, self.workspace, folder / "tracker", shipment.contract_file)
 
@@ -48,6 +50,7 @@ class Replica:
         """The start tree, with whatever the set-up adds."""
         remove_folder(self._folder)
         self.workspace.mkdir(mode=0o700, parents=True)
+        self._ignored.write_text(EMPTY_TREE)
         self.tracker.adopt(self._shipment)
         self._renew_git_folder()
         if set_up:
@@ -62,8 +65,30 @@ class Replica:
     def mark_ready(self) -> None:
         self._ready.write_text(self.tracker.start)
 
+    def hand_to_agent(self) -> None:
+        """Until `take_back`, it may have ignored files of which the daemon has not heard."""
+        self._ready.unlink()
+
+    def take_back(self, ignored: str) -> None:
+        self._ignored.write_text(ignored)
+        self.mark_ready()
+
+    def fetch_head(self, earlier: str | None) -> str | None:
+        """Where the agent's commits have got to. git's upload-pack runs nothing that a repository configures."""
+        git, repository = self.tracker.store.git(), str(self.workspace / ".git")
+        try:
+            head = git("ls-remote", "--exit-code", "--", repository, "HEAD").split()[0].decode()
+            if head != earlier:
+                git(*FETCH, "--", repository, head)
+        except GoaldError:  # It has no commit, or the agent has broken it.
+            return earlier
+        return head
+
     def _update(self, set_up: Callable[[], None] | None) -> list[str]:
         tree, notices = self._shipment.work.tree, []
+        # Ignored files come first, so that a build tool takes no output for newer than a source that has changed.
+        self.tracker.apply(self.tracker.store.changes(self._ignored.read_text(), self._shipment.work.ignored))
+        self._ignored.write_text(self._shipment.work.ignored)
         self.tracker.check_out(tree)
         self.place_carried()
         self._renew_git_folder()
@@ -80,13 +105,13 @@ class Replica:
 
     def _renew_git_folder(self) -> None:
         """A repository at the daemon's HEAD. It is made afresh, so that git runs nothing that a job configured."""
-        git_dir, head = self.workspace / ".git", self._shipment.head
+        git_dir, head = self.workspace / ".git", self._shipment.work.head
         if git_dir.is_symlink() or git_dir.is_file():
             git_dir.unlink()
         remove_folder(git_dir)
         files = {
             "HEAD": b"ref: refs/heads/goald\n",
-            "config": _GIT_CONFIG.encode(),
+            "config": _git_config(self._shipment.identity),
             "objects/info/alternates": os.fsencode(f"{self.tracker.store.git_dir}/objects\n"),
             "info/exclude": self._shipment.ignore_rules,
         } | ({"refs/heads/goald": f"{head}\n".encode()} if head else {})
@@ -98,6 +123,11 @@ class Replica:
             # The tracker's index knows the files' times, which saves the job's own git from reading every file.
             shutil.copy2(self.tracker.folder / "index", git_dir / "index")
             Git(git_dir, self.workspace)("read-tree", "--reset", head)
+
+
+def _git_config(identity: dict[str, str]) -> bytes:
+    name, email = (re.sub(r'["\\\n]', r"\\\g<0>", identity[key]) for key in ("user.name", "user.email"))
+    return os.fsencode(f'[core]\nrepositoryformatversion = 0\n[user]\nname = "{name}"\nemail = "{email}"\n')
 
 
 @contextlib.contextmanager

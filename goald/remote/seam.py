@@ -1,6 +1,7 @@
 """All that the rest of goald calls for remote work. Temporal is loaded from here, and only when it is needed."""
 
 import asyncio
+import contextlib
 import importlib
 import importlib.util
 import re
@@ -13,13 +14,13 @@ from goald.daemon.effects.keeping import Outcome, Oversight, setup_fault
 from goald.daemon.host import Host
 from goald.daemon.identity import Caller
 from goald.domain.evidence import Verdict
-from goald.errors import Invalid
+from goald.errors import GoaldError, Invalid
 from goald.proof.tracker import Tracker
 from goald.text import clip
 
 
 def require_extra() -> None:
-    if importlib.util.find_spec("temporalio") is None:
+    if not all(map(importlib.util.find_spec, ("temporalio", "cryptography"))):
         hint = 'Install goald with it, as in pip install "goald[temporal]".'
         raise Invalid("no-temporal", "Remote workers need goald's temporal extra.", hint)
 
@@ -40,10 +41,15 @@ def try_queue(queue: str, work_tree: Path, env: Mapping[str, str]) -> list[str]:
     remote = transit.find_remote(work_tree, env)
     is_served = asyncio.run(destination.reach_queue(queue))
     remote.require_access()
-    pushed = (
-        f"Workspaces, with uncommitted work, are pushed to refs/goald/ on {transit.without_credentials(remote.url)}"
-    )
-    return [pushed] if is_served else [pushed, f"So far {server.unserved(queue)}"]
+    return [] if is_served else [f"So far {server.unserved(queue)}"]
+
+
+def clear_up(stream: str, project: Path, env: Mapping[str, str]) -> None:
+    """Takes the workspaces of a goal or wave that has ended off the git remote. It runs in a thread."""
+    from goald.remote import transit
+
+    with contextlib.suppress(GoaldError, OSError):  # What stays there is sealed.
+        transit.find_remote(project, env).remove_all_in(transit.refs_of(stream, "out"))
 
 
 async def _load(module: str) -> None:

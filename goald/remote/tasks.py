@@ -23,8 +23,9 @@ from goald.execution.redirection import redirected_env
 from goald.execution.sandbox import INSTALL_HINT, find_bwrap
 from goald.home import SOCKET_NAME
 from goald.journal.blobs import Blobs
+from goald.remote import parcels
 from goald.remote.history import Handle
-from goald.remote.messages import AgentTask, Order, Pulse, Work
+from goald.remote.messages import AgentTask, Order, Pulse, Returned, Work
 from goald.remote.relay import Places, Relay
 from goald.remote.replicas import Replica
 from goald.remote.transit import GitRemote
@@ -66,7 +67,7 @@ class Task:
         self.relay = Relay(handle, self.places, self.redactor, self.signals)
         self.variables = {name: self.places.text(value) for name, value in order.variables.items()}
         self._remote = GitRemote(order.shipment.url, self.store.git().git_dir, os.environ, {"GIT_DIR": "."})
-        self._commit, self.sent = order.shipment.commit, order.shipment.work
+        self.sent = Returned(order.shipment.work)
         self.options = _options_here(order.options, layout.job_env)
 
     def _report(self, text: str) -> None:
@@ -88,8 +89,10 @@ class Task:
 
     def fetch(self) -> None:
         self._report("fetching the workspace")
-        self._remote.fetch(self.order.shipment.ref)
-        self.store.keep("fetched", self.order.shipment.commit)  # So that the next fetch can say what is here.
+        shipment = self.order.shipment
+        self._remote.fetch(shipment.ref)
+        self.store.keep(self.order.stream, shipment.parcel)  # So that the next fetch can say what is here.
+        parcels.unseal(self.store.git(), shipment.key, shipment.parcel, shipment.base, self.store.git_dir / "opened")
 
     @property
     def set_up(self) -> Callable[[], None] | None:
@@ -106,11 +109,15 @@ class Task:
             self.layout.job_env = redirected_env(self.layout.job_env, project, self.replica.workspace)
 
     def send_back(self, work: Work) -> None:
-        if work == self.sent or not self.is_wanted:
-            return
-        commit = self._remote.commit_work(work, self._commit)
-        self._remote.push(commit, self.order.shipment.return_ref)
-        self._commit, self.sent = commit, work
+        shipment, earlier = self.order.shipment, self.sent
+        if work != earlier.work and self.is_wanted:
+            parcel = parcels.seal(self.store.git(), shipment.key, work.objects, earlier.work.objects, earlier.parcel)
+            self._remote.push(parcel, shipment.return_ref)
+            self.sent = Returned(work, parcel)
+
+    def withdraw_if_unwanted(self) -> None:
+        if self.sent.parcel and not self.is_wanted:
+            self._remote.remove(self.order.shipment.return_ref)
 
 
 def _options_here(options: RunOptions, env: Mapping[str, str]) -> RunOptions:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from goald.daemon.waves.carrying import ignored_files
@@ -12,7 +12,7 @@ from goald.proof import ignore
 from goald.proof.git import Git, join_paths
 from goald.proof.layout import folders_above
 from goald.proof.site import is_within
-from goald.proof.store import EMPTY_TREE, Entry
+from goald.proof.store import EMPTY_TREE, Change
 from goald.proof.tracker import Tracker, _stamp
 from goald.remote.messages import Shipment
 
@@ -50,38 +50,51 @@ class SharedTracker(Tracker):
         with self._locked() as state:
             state.first_products = list(map(os.fsdecode, paths))
 
-    def remove(self, path: str) -> None:
-        (self.workspace / path).unlink(missing_ok=True)
+    def apply(self, changes: Iterable[Change]) -> None:
+        """Files are written through git, which refuses a path that leads out of the workspace or into a git folder."""
+        written = []
+        for change in changes:
+            if change.after:
+                written.append(f"{change.after.mode:o} {change.after.blob}\t{change.path}")
+            else:
+                self._remove(change.path)
+        if written:
+            with self._scratch_index() as git:
+                git("update-index", "-z", "--index-info", stdin=join_paths(written))
+                git("checkout-index", "--all", "--force")
+
+    def _remove(self, path: str) -> None:
+        file = self.workspace / path
+        if os.path.realpath(file.parent) != str(file.parent):
+            return
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            file.unlink()
         with contextlib.suppress(OSError):
             for folder in folders_above(path):
                 (self.workspace / folder).rmdir()
 
-    def write(self, entries: Mapping[str, Entry]) -> None:
-        """Through git, which refuses a path that leads out of the workspace or into a git folder."""
-        if entries:
-            with self._scratch_index() as git:
-                listed = (f"{entry.mode:o} {entry.blob}\t{path}" for path, entry in entries.items())
-                git("update-index", "-z", "--index-info", stdin=join_paths(listed))
-                git("checkout-index", "--all", "--force")
+    def tree_of(self, paths: Iterable[str], on_top_of: str = EMPTY_TREE) -> str:
+        """A tree with these paths as the workspace has them, whether or not snapshots leave them out."""
+        present = {path: self._is_storable(path) for path in paths}
+        if not present:
+            return on_top_of
+        with self._scratch_index() as git:
+            git("read-tree", on_top_of)
+            for options, is_there in ((["--force-remove"], False), (["--add", "--remove", "--replace"], True)):
+                listed = join_paths(path for path in present if present[path] == is_there)
+                git("update-index", "-z", *options, "--stdin", stdin=listed)
+            return git("write-tree").decode().strip()
 
     def carried(self, paths: Sequence[str]) -> str:
         """A tree of the files among these that snapshots leave out."""
         if not paths:
             return EMPTY_TREE
         self.snapshot()  # Or a new file would pass for an ignored one.
-        if not (files := ignored_files(self, paths)):
-            return EMPTY_TREE
-        with self._scratch_index() as git:
-            git("update-index", "-z", "--add", "--remove", "--stdin", stdin=join_paths(files))
-            return git("write-tree").decode().strip()
+        return self.tree_of(ignored_files(self.workspace, self.outside(), paths))
 
     def take_carried(self, paths: Sequence[str], tree: str) -> None:
         names = [path.rstrip("/") for path in paths]
-        changes = [change for change in self.store.changes(self.carried(paths), tree) if is_within(change.path, names)]
-        for change in changes:
-            if change.after is None:
-                self.remove(change.path)
-        self.write({change.path: change.after for change in changes if change.after})
+        self.apply(change for change in self.store.changes(self.carried(paths), tree) if is_within(change.path, names))
 
     @contextlib.contextmanager
     def _scratch_index(self) -> Iterator[Git]:
@@ -89,7 +102,7 @@ class SharedTracker(Tracker):
             yield self.store.git(self.workspace, GIT_INDEX_FILE=f"{folder}/index")
 
     def set_up_if_due(self, tree: str, set_up: Callable[[], None]) -> bool:
-        """Ignored files do not travel, so dependencies are installed again wherever their declarations changed."""
+        """What it installs does not travel, so it runs again wherever the dependencies' declarations changed."""
         stamp = self.folder / "set-up-for"
         earlier = stamp.read_text() if stamp.exists() else None
         if earlier and not any(_DECLARES_DEPENDENCIES.search(c.path) for c in self.store.changes(earlier, tree)):

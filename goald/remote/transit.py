@@ -1,4 +1,4 @@
-"""Trees on their way between machines: as commits on a git remote, under refs/goald/."""
+"""The git remote through which parcels travel between machines, under refs/goald/."""
 
 import os
 import re
@@ -9,24 +9,14 @@ from pathlib import Path
 
 from goald.errors import GoaldError, Invalid
 from goald.execution.clones import Git
-from goald.proof.store import EMPTY_TREE
-from goald.remote.messages import Work
 from goald.settings import load_settings
 
 TRANSIT_FAILED = "transit-failed"  # The code of an error that may pass.
-_PAUSES_S = (0.5, 2, 4, 8, 16)
+FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
 _PUSH = ("push", "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
-_VARIABLES = {
-    # The same tree on the same parent is the same commit, so that nothing travels twice.
-    **{
-        f"GIT_{role}_{key}": value
-        for role in ("AUTHOR", "COMMITTER")
-        for key, value in (("NAME", "goald"), ("EMAIL", "goald@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
-    },
-    "GIT_HTTP_LOW_SPEED_LIMIT": "1",
-    "GIT_HTTP_LOW_SPEED_TIME": "120",
-}
+_PAUSES_S = (0.5, 2, 4, 8, 16)
+_GIVE_UP_WHEN_STALLED = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+_BRANCHES_MAX = 1000
 
 
 @dataclass(frozen=True)
@@ -41,23 +31,31 @@ class GitRemote:
 
     @property
     def git(self) -> Git:
-        return Git(self.folder, self.env, **_VARIABLES, **self.variables)
-
-    def commit(self, tree: str, parent: str | None) -> str:
-        return self.git("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), "-m", "goald", tree)
-
-    def commit_work(self, work: Work, parent: str) -> str:
-        return self.commit(work.tree, parent if work.carried == EMPTY_TREE else self.commit(work.carried, parent))
+        return Git(self.folder, self.env, **_GIVE_UP_WHEN_STALLED, **self.variables)
 
     def push(self, commit: str, ref: str) -> None:
         self._insist(*_PUSH, "--", self.url, f"+{commit}:{ref}")
 
     def fetch(self, ref: str, known: str | None = None) -> None:
         """Only its objects. `known` is a commit that both sides have."""
-        self._insist(*_FETCH, *([f"--negotiation-tip={known}"] if known else ()), "--", self.url, ref)
+        self._insist(*FETCH, *([f"--negotiation-tip={known}"] if known else ()), "--", self.url, ref)
 
     def remove(self, ref: str) -> None:
         self.git.optional(*_PUSH, "--", self.url, f":{ref}")
+
+    def remove_all_in(self, folder: str) -> None:
+        """--prune removes each ref that has no counterpart here, and the source names none."""
+        self.git.optional(*_PUSH, "--prune", "--", self.url, f"refs/goald-none/*:{folder}/*")
+
+    def newest_published(self, head: str) -> str | None:
+        """The newest commit in the history of `head` that is known to be on a branch of the remote."""
+        tips = [line.split()[0] for line in self._insist("ls-remote", "--heads", "--", self.url).splitlines()]
+        if head in tips:
+            return head
+        self.git.optional(*FETCH, "--", self.url, "HEAD")  # It may have moved on since the owner last fetched it.
+        listed = "".join(f"{tip}\n" for tip in tips).encode()
+        known = self.git("rev-list", "--no-walk", "--ignore-missing", "--stdin", stdin=listed).split() if tips else []
+        return self.git.optional("merge-base", head, *known[:_BRANCHES_MAX]) if known else None
 
     def require_access(self) -> None:
         try:
@@ -66,20 +64,24 @@ class GitRemote:
             hint = "Workspaces travel through it, so you must be able to push there without a prompt."
             raise Invalid("no-remote", self._explained(error), hint) from None
 
-    def _insist(self, *arguments: str) -> None:
-        for pause_s in (*_PAUSES_S, None):
+    def _insist(self, *arguments: str) -> str:
+        pauses_s = list(_PAUSES_S)
+        while True:
             try:
-                self.git(*arguments)
+                return self.git(*arguments)
             except GoaldError as error:
-                if pause_s is None or self.impatient.wait(pause_s):
+                if not pauses_s or self.impatient.wait(pauses_s.pop(0)):
                     hint = "The daemon and every worker must be able to fetch and push refs/goald/ there."
                     raise GoaldError(TRANSIT_FAILED, self._explained(error), hint) from None
-            else:
-                return
 
     def _explained(self, error: GoaldError) -> str:
         shown = without_credentials(self.url)
         return f"Cannot use the git remote {shown}. {error.message.replace(self.url, shown)}"
+
+
+def refs_of(stream: str, kind: str) -> str:
+    """A stream's name may have what a ref's may not, such as two dots."""
+    return f"refs/goald/{stream.replace('.', '-')}/{kind}"
 
 
 def find_remote(work_tree: Path, env: Mapping[str, str]) -> GitRemote:

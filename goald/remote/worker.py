@@ -154,4 +154,5 @@ async def _to_its_end(task: Task) -> Message:
         except asyncio.CancelledError:
             why = activity.cancellation_details()
             task.halt(is_wanted=not (why and (why.not_found or why.timed_out)))
+    await asyncio.to_thread(task.withdraw_if_unwanted)
     return work.result()

@@ -56,6 +56,7 @@ def test_a_late_result_from_a_worker_that_was_cut_off_changes_nothing(held):
     (host.shared / "go-two").touch()
     assert host.json("wait", "g")["rounds"] == 1
     assert (host.project / "value.txt").read_text() == "fixed two\n"
+    held.await_no_transit_refs()
 
 
 def test_a_killed_daemon_reattaches_and_the_round_has_run_once(held):

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from goald.proof.store import Store
-from goald.remote.mirror import bring_in
+from goald.proof.store import EMPTY_TREE, Store
+from goald.remote import ignored_files
+from goald.remote.arrivals import bring_in, bring_in_ignored
 from goald.remote.trackers import SharedTracker
 from tests.support.repos import make_repo, write_files
 
@@ -30,7 +31,7 @@ def test_every_kind_of_change_arrives_and_a_repeat_is_harmless(sides):
     (worker.workspace / "link").symlink_to("/nowhere")
 
     for _ in range(2):
-        assert bring_in(owner, owner.start, worker.snapshot()) == []
+        assert bring_in(owner, owner.start, worker.snapshot()) == {}
         assert owner.snapshot() == worker.snapshot()
 
 
@@ -45,9 +46,46 @@ def test_what_the_owner_changed_or_git_ignores_stays(sides, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (owner.workspace / "out").symlink_to(elsewhere)
 
-    assert bring_in(owner, owner.start, worker.snapshot()) == ["gone", "keep.txt", "new.txt", "out/x", "tool.sh"]
+    left_out = bring_in(owner, owner.start, worker.snapshot())
 
+    assert sorted(left_out) == ["gone", "keep.txt", "new.txt", "out/x", "tool.sh"]
     assert {path: (owner.workspace / path).read_text() for path in owners} == owners
     assert not (owner.workspace / "keep.txt").exists()
     assert (owner.workspace / "out").is_symlink()
     assert list(elsewhere.iterdir()) == []
+
+
+def collected(worker, earlier=EMPTY_TREE, with_packages=True):
+    worker.snapshot()
+    return ignored_files.collect(worker, earlier, 0, (), with_packages=with_packages)
+
+
+def test_ignored_files_follow_the_agent_but_never_replace_the_owners(sides):
+    owner, worker = sides
+    write_files(owner.workspace, {"mine.log": "owner\n"})
+    names = ("mine.log", "kept.log", "gone.log", "node_modules/a/index.js")
+    write_files(worker.workspace, dict.fromkeys((*names, "__pycache__/a.pyc", ".venv/pyvenv.cfg"), "first\n"))
+    first, _ = collected(worker)
+    assert sorted(worker.store.paths(first)) == sorted(names)
+    assert "node_modules/a/index.js" not in worker.store.paths(collected(worker, with_packages=False)[0])
+    assert list(bring_in_ignored(owner, EMPTY_TREE, first)) == ["mine.log"]
+
+    write_files(worker.workspace, {"kept.log": "second\n"})
+    for name in ("gone.log", "mine.log"):
+        (worker.workspace / name).unlink()
+    assert bring_in_ignored(owner, first, collected(worker, first)[0]) == {}
+
+    arrived = {file.name: file.read_text() for file in owner.workspace.glob("*.log")}
+    assert arrived == {"mine.log": "owner\n", "kept.log": "second\n"}
+    assert not (owner.workspace / "node_modules").exists()
+
+
+def test_a_folder_of_too_many_ignored_files_stays_whole_and_is_named(sides, monkeypatch):
+    monkeypatch.setattr(ignored_files, "FILES_MAX", 2)
+    _, worker = sides
+    write_files(worker.workspace, dict.fromkeys(("small.log", "many/a.log", "many/b.log"), "x"))
+
+    tree, [notice] = collected(worker)
+
+    assert worker.store.paths(tree) == ["small.log"]
+    assert "in many stayed on the worker" in notice

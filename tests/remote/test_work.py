@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,7 @@ def test_a_goal_is_proved_elsewhere_and_no_secret_travels(fleet):
     """The first round special-cases the visible test, and only the hold-out can tell."""
     host = fleet.host
     project = fleet.repo({"calc.py": "def add(a, b): return 0\n", "test_calc.py": TEST, ".gitignore": ".env\ndeps/\n"})
+    git(project, "commit", "--allow-empty", "-m", "not pushed")
     (project / "draft.txt").write_text("not committed\n")
     (project / ".env").write_text("ignored-secret\n")
     (project / "large.bin").write_bytes(os.urandom(3 << 20))
@@ -54,7 +57,9 @@ def test_a_goal_is_proved_elsewhere_and_no_secret_travels(fleet):
     assert [(note["actor"], note["text"]) for note in notes] == [(f"agent:{n}", "tried $WORKER_KEY") for n in (1, 2)]
 
     seen = (host.shared / "seen").read_text()
-    assert all(text in seen for text in ("the-workers-key", "draft.txt", "deps", " M calc.py", "cancel 3"))
+    assert all(
+        text in seen for text in ("the-workers-key", "draft.txt", "not pushed", "deps", " M calc.py", "cancel 3")
+    )
     assert not any(text in seen for text in ("the-owners-key", "for-temporal-only", "\n.env\n"))
     assert (host.shared / "peeked").read_text() == ""
     payloads = fleet.payloads()
@@ -63,8 +68,10 @@ def test_a_goal_is_proved_elsewhere_and_no_secret_travels(fleet):
     for secret in (b"the-owners-key", b"the-workers-key", b"hidden-command", b"1235"):
         assert secret not in payloads
     assert not any(b"the-workers-key" in file.read_bytes() for file in host.home.rglob("*") if file.is_file())
-    refs = git(fleet.origin, "for-each-ref", "--format=%(refname)").split()
-    assert len([ref for ref in refs if not ref.startswith("refs/goald/")]) == 1
+    fleet.await_no_transit_refs()
+    published = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=fleet.origin)
+    assert [text for text in (b"not committed", b"draft.txt", b"not pushed", b"a + b") if text in published] == []
+    assert 3 << 20 < len(published) < 4 << 20  # large.bin travelled once.
 
 
 def test_the_owners_changes_outlast_a_round_and_void_a_check(fleet):
@@ -72,13 +79,15 @@ def test_the_owners_changes_outlast_a_round_and_void_a_check(fleet):
     project = fleet.repo({"value.txt": "broken\n", "both.txt": lines, "clash.txt": "old\n"})
     fleet.start("one")
     hold = 'touch "$SHARED/{0}"; until test -e "$SHARED/{0}-go"; do sleep 0.02; done'
-    agent = f"echo fixed >value.txt; echo agent >>both.txt; echo agent >clash.txt; {hold.format('round')}"
+    agent = "echo fixed >value.txt; echo agent >>both.txt; echo agent >clash.txt; git commit -qam Theirs; "
+    agent += hold.format("round")
     fleet.run(agent, "--detach", until=f"grep -q fixed value.txt && {{ {hold.format('check')}; }}")
 
     wait_for((host.shared / "round").exists)
     assert fleet.activity("on one")
     (project / "both.txt").write_text(f"owner\n{lines}")
     (project / "clash.txt").write_text("owner\n")
+    git(project, "commit", "-m", "Mine", "clash.txt")
     (host.shared / "round-go").touch()
     wait_for((host.shared / "check").exists)
     (project / "late.txt").write_text("owner\n")
@@ -88,9 +97,32 @@ def test_the_owners_changes_outlast_a_round_and_void_a_check(fleet):
     assert status["rounds"] == 1
     assert (project / "both.txt").read_text() == f"owner\n{lines}agent\n"
     assert [(project / name).read_text() for name in ("clash.txt", "late.txt")] == ["owner\n"] * 2
-    assert "clash.txt" in status["notices"][0]
+    saved, ref = (notice.split()[-1] for notice in status["notices"][:2])
+    assert Path(saved, "clash.txt").read_text() == "agent\n"
+    assert [git(project, "log", "-1", "--format=%s", name) for name in ("HEAD", ref)] == ["Mine", "Theirs"]
     verdicts = [event["verdict"] for event in host.events("g", "verification.finished")]
     assert [verdict.get("void", False) for verdict in verdicts] == [False, True, False]
+
+
+@pytest.mark.parametrize("flags", [(), ("--worktree",)])
+def test_an_agents_commits_and_ignored_files_come_back_and_reach_its_checks(fleet, flags):
+    project = fleet.repo({"value.txt": "broken\n", "staged.txt": "old\n", ".gitignore": "dist/\nnode_modules/\n"})
+    git(project, "config", "user.name", 'A "B" C')
+    (project / "staged.txt").write_text("new\n")
+    git(project, "add", "staged.txt")
+    fleet.start("one")
+    agent = """set -e; mkdir -p dist node_modules/a; echo "$GOALD_ROUND" | tee -a dist/out node_modules/a/b >>value.txt
+        goalctl agent progress half; git commit -qm "Round $GOALD_ROUND" value.txt"""
+
+    status = fleet.run(agent, *flags, until="grep -q 2 value.txt && grep -q 1 node_modules/a/b")
+
+    assert (status["status"], status["rounds"]) == ("done", 2)
+    log = git(project, "log", "-2", "--format=%s by %an", "goal/g" if flags else "HEAD")
+    assert log.splitlines() == ['Round 2 by A "B" C', 'Round 1 by A "B" C']
+    assert git(project, "status", "--short") == "M  staged.txt"
+    [built] = fleet.host.home.glob("jobs/*/ignored-files/dist/out") if flags else [project / "dist/out"]
+    assert built.read_text() == "1\n2\n"
+    git(project, "fsck")
 
 
 def test_the_set_up_follows_the_dependencies_and_a_formatters_changes_come_back(fleet):
@@ -134,6 +166,7 @@ def test_a_batch_runs_across_two_workers(fleet):
     assert set(machines) == {"one", "two"}
     assert [host.events(name, "attempt.ended")[0]["worker"] for name in "abc"] == machines
     assert git(project, "status", "--short") == ""
+    fleet.await_no_transit_refs()
 
 
 def test_a_whole_wave_closes_across_two_workers(fleet):
@@ -151,6 +184,7 @@ def test_a_whole_wave_closes_across_two_workers(fleet):
     assert {"a/a.txt", "b/b.txt", "c.txt", "reviews/cont-qa.md"} <= crew.files()
     assert {event["worker"] for event in host.events(WAVE, "wave.attempt-ended")} == {"one", "two"}
     assert all(event["verdict"]["worker"] for event in host.events(WAVE) if "verdict" in event)
+    fleet.await_no_transit_refs()
 
 
 def test_a_resident_agent_keeps_its_signal_file_acks_and_verbs(fleet):

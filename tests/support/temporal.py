@@ -85,6 +85,9 @@ class Fleet:
         with self.host.client() as client:
             return wait_for(lambda: wanted in (text := client.status(goal).get("activity", "")) and text, wanted)
 
+    def await_no_transit_refs(self):
+        wait_for(lambda: not git(self.origin, "for-each-ref", "refs/goald"), "the git remote to be cleared")
+
     def payloads(self):
         """Everything that went through Temporal for this queue, unpacked."""
         from temporalio.client import Client

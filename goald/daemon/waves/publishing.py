@@ -24,7 +24,7 @@ async def publish(host: Host, stream: str) -> None:
             return put_on_branches(host, wave, closing=False)
         except (GoaldError, OSError) as error:
             notice = f"Could not put the work on branches: {error} It is kept under refs/goald/{stream}/."
-            notice = Redactor(workspaces.stored_env(host.layout, stream)).text(notice)
+            notice = Redactor(host.layout.env_if_kept(stream)).text(notice)
             return WorkPublished(wave.last_seq, wave.published.branches if wave.published else {}, notices=(notice,))
 
     published = await in_thread(work)
@@ -33,7 +33,7 @@ async def publish(host: Host, stream: str) -> None:
 
 def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
     """Until the wave closes, each agent's own work has a branch too."""
-    project, env = Path(wave.project), workspaces.stored_env(host.layout, wave.stream)
+    project, env = Path(wave.project), host.layout.env_if_kept(wave.stream)
     git, branches = clones.Git(project, env), dict(wave.published.branches) if wave.published else {}
     commits = {WHOLE: wave.head} if wave.head and (closing or wave.head != wave.base) else {}
     unmerged: dict[str, str] = {}  # Such as the report that says why cont-QA refuses.
@@ -73,7 +73,7 @@ async def tidy(host: Host, stream: str) -> None:
             seam.clear_up(stream, Path(wave.project), layout.env_if_kept(stream))
         if wave.status == "done" and wave.head:
             with contextlib.suppress(GoaldError, OSError):
-                gitwork.forget_all_but(Path(wave.project), stream, wave.head, workspaces.stored_env(layout, stream))
+                gitwork.forget_all_but(Path(wave.project), stream, wave.head, layout.env_if_kept(stream))
         if wave.status == "done" or not any(seat.turn for seat in wave.seats.values()):
             remove_folder(layout.workspaces / stream)
         for tracker in (layout.tracker(stream), *(layout.jobs / stream).glob("attempt-*/tracker")):
