@@ -101,6 +101,21 @@ def test_what_a_subagent_uses_is_counted(rig):
     assert (result.final_message, tokens(result.usage)) == ("Mine", tokens_of(4))
 
 
+@each("codex")
+@pytest.mark.parametrize("history", ["none", "all"])
+def test_what_a_subagent_in_a_thread_of_its_own_uses_is_counted(rig, history):
+    spawn = Tool("spawn_agent", {"task_name": "look", "message": "Look.", "fork_turns": history}, "collaboration")
+    parents = [Shell("true"), spawn, Tool("wait_agent", {"timeout_ms": 60_000}, "collaboration"), Say("Mine")]
+
+    def step(request):
+        is_parent = "parent_thread_id" not in json.dumps(request.body)
+        return parents.pop(0) if is_parent else Say("The subagent's answer")
+
+    rig.model.worker(*[step] * 5)
+    result = rig.run()
+    assert (result.final_message, tokens(result.usage)) == ("Mine", tokens_of(5))
+
+
 def plant_for_the_reviewer(workspace, trace):
     touch = f"touch {trace}"
     hooks = json.dumps({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}})

@@ -106,8 +106,9 @@ class Responses(Dialect):
                 patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n"
                 return {"type": "custom_tool_call", "name": "apply_patch", "input": patch}
             case Mcp(tool, arguments, server):
-                return {**self.call(Tool(tool, arguments)), "namespace": f"mcp__{server}"}
-        return {"type": "function_call", "name": step.name, "arguments": json.dumps(step.arguments)}
+                step = Tool(tool, arguments, f"mcp__{server}")
+        call = {"type": "function_call", "name": step.name, "arguments": json.dumps(step.arguments)}
+        return call | ({"namespace": step.namespace} if step.namespace else {})
 
     def events(self, step, number, input_tokens):
         if isinstance(step, Say):

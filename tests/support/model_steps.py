@@ -44,6 +44,7 @@ class Tool:
 
     name: str
     arguments: dict = field(default_factory=dict)
+    namespace: str | None = None  # Only Codex has these.
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from goald_adapters.agents.sessions import SessionFile, SessionId, SessionTransc
 from goald_adapters.seam import Launch, Request, Result, Transcript
 
 _NETWORK_WAITS_MAX = 4  # It would wait for ever.
+_SUBAGENTS_MAX = 256
 _RECONNECTING = re.compile(r"Reconnecting\.\.\. [^(]*\((.*)\)", re.S)
 _REJECTED = re.compile(r'exec_command failed: .*?Rejected\(\\"(.*)\\"\)')
 _SHELL = re.compile(r"\S*sh -l?c (['\"]?)(.*)\1", re.S)
@@ -136,12 +137,19 @@ class _Totals(Struct):
     total_token_usage: _Tokens
 
 
-class _TokenCount(Struct):
-    info: _Totals
+class _Activity(Struct):
+    agent_thread_id: SessionId | None = None
+
+
+class _Payload(Struct):
+    info: _Totals | None = None
+    item: _Activity | None = None
+    thread_id: str = ""
+    usage: _Tokens | None = None  # Of one answer.
 
 
 class _SessionEntry(Struct):
-    payload: _TokenCount
+    payload: _Payload
 
 
 class CodexTranscript(SessionTranscript[_Event]):
@@ -151,6 +159,9 @@ class CodexTranscript(SessionTranscript[_Event]):
     def __init__(self, env: Mapping[str, str]) -> None:
         super().__init__(env)
         self._network_waits = 0
+        self._files: dict[str, SessionFile] = {}  # By thread.
+        self._subagents: list[str] = []  # Their threads. The totals that it prints leave them out.
+        self._own_usage = self._subagents_usage = Usage()
 
     def finish(self, exit_code: int, stderr_tail: str, now: datetime) -> Result:
         for command in _REJECTED.findall(stderr_tail):  # These get no event.
@@ -160,7 +171,7 @@ class CodexTranscript(SessionTranscript[_Event]):
     def take(self, event: _Event) -> None:
         match event:
             case _Event(type="thread.started", thread_id=str(thread_id)):
-                self.session = SessionFile(_codex_home(self.env) / "sessions", f"*/*/*/rollout-*-{thread_id}.jsonl")
+                self.session = self._follow(thread_id)
             case _Event(item=_Item() as item) if item.type != "error":  # An error item is only a warning.
                 self._network_waits = 0
                 self._take_item(item)
@@ -171,7 +182,7 @@ class CodexTranscript(SessionTranscript[_Event]):
             case _Event(type="error", message=message) | _Event(type="turn.failed", error=_Error(message=message)):
                 self.error = CliError(message)
             case _Event(type="turn.completed", usage=_Tokens() as tokens):
-                self.usage, self.session = tokens.as_usage(), None
+                self.usage = self._own_usage = tokens.as_usage()
                 self.working("")
 
     def _take_item(self, item: _Item) -> None:
@@ -193,5 +204,25 @@ class CodexTranscript(SessionTranscript[_Event]):
             self.denied(call)
 
     def count_from(self, session: SessionFile) -> None:
-        for entry in session.new_entries(_SessionEntry, b'"total_token_usage"'):
-            self.usage = entry.payload.info.total_token_usage.as_usage()
+        for payload in self._read(session, b'"total_token_usage"'):
+            if payload.info:
+                self._own_usage = max(
+                    self._own_usage, payload.info.total_token_usage.as_usage(), key=lambda usage: usage.tokens
+                )
+        for thread_id in self._subagents:  # It grows meanwhile, if they have started some of their own.
+            for payload in self._read(self._files[thread_id], b'"token_usage_record"'):
+                if payload.usage and payload.thread_id == thread_id:  # A fork begins with its parent's entries.
+                    self._subagents_usage += payload.usage.as_usage()
+        self.usage = self._own_usage + self._subagents_usage
+
+    def _read(self, file: SessionFile, keyword: bytes) -> Iterator[_Payload]:
+        for entry in file.new_entries(_SessionEntry, keyword, b'"agent_thread_id"'):
+            started = entry.payload.item and entry.payload.item.agent_thread_id
+            if started and started not in self._files and len(self._subagents) < _SUBAGENTS_MAX:
+                self._subagents.append(started)
+                self._follow(started)
+            yield entry.payload
+
+    def _follow(self, thread_id: str) -> SessionFile:
+        file = SessionFile(_codex_home(self.env) / "sessions", f"*/*/*/rollout-*-{thread_id}.jsonl")
+        return self._files.setdefault(thread_id, file)

@@ -51,7 +51,7 @@ class SessionFile:
 
 
 class SessionTranscript(EventTranscript[Event]):
-    session: SessionFile | None = None  # From the session's first event until its totals are printed.
+    session: SessionFile | None = None  # Set by the session's first event.
 
     @abstractmethod
     def count_from(self, session: SessionFile) -> None: ...
