@@ -142,8 +142,8 @@ def _check_status(header: _Header, report: Report) -> None:
 def _is_code_route(header: _Header, report: Report) -> bool:
     route = header.get("route").lower()
     if route not in ("", "code", "artifact"):
-        message = f"the unknown route {quoted(route)} counts as artifact, so no pull request is required"
-        report.warning(header.line("route"), message, "Write code or artifact.")
+        message = f"the route {quoted(route)} does not say whether a pull request is required"
+        report.error(header.line("route"), message, "Write code or artifact.")
     return route == "code"
 
 

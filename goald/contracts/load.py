@@ -73,10 +73,12 @@ def _detect(text: str, path: Path) -> Format | None:
     is_yaml = suffix in (".yaml", ".yml")
     if has(r"^ {0,8}(schema *: *[\"']?goal/|criteria *:)") and (is_yaml or not has(r"^## ") or has(r"^criteria:")):
         return "goal/v1"
-    heading = r"^[#*_\d.)| \t\u00a0-]{0,16}"
-    if has(heading + r"(done[ _\u00a0-]evidence|goal[ \u00a0](input sheet|\(quick\)))"):
+    heading, evidence = r"^[#*_\d.) \t\u00a0]{0,16}", r"done[ _\u00a0-]evidence"
+    if has(r"^(turn_budget|turns_used) *:"):
+        return "goal-on"
+    if has(rf"{heading}({evidence}|goal[ \u00a0](input sheet|\(quick\)))|^[-|][*_ \d.]{{0,9}}{evidence}[*_ ]*[:|]"):
         return "goal-lock"
-    if has(r"^(turn_budget|turns_used|route) *:") or (has(heading + r"task\b") and has(heading + r"outcomes?[*_: ]*$")):
+    if has(r"^route *:") or (has(heading + r"task\b") and has(heading + r"outcomes?[*_: ]*$")):
         return "goal-on"
     return "goal/v1" if is_yaml or (has(r"^(id|title|outcome|intent) *:") and not has(r"^#+ ")) else None
 

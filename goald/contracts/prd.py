@@ -1,5 +1,6 @@
 """A Ralph prd.json as a contract. `passes` and `notes` are the agent's word, and are left out."""
 
+import functools
 import json
 import re
 from dataclasses import dataclass
@@ -169,12 +170,16 @@ def _step(story: _Story, step_id: str, depends_on: tuple[str, ...], importer: Im
     return Step(step_id, f"{story.name}: {story.title}", detail, tuple(dict.fromkeys(proves)), depends_on)
 
 
+@functools.lru_cache(maxsize=64)  # Every story has the same keys.
+def _is_misspelt_criteria(key: str) -> bool:
+    return key not in map(letters, _CRITERIA) and nearest(key, ["acceptanceCriteria"]) is not None
+
+
 def _criteria(story: _Story, report: Report) -> list[object]:
     value = story.source.first(*_CRITERIA)
-    for key in story.source:
-        if key not in map(letters, _CRITERIA) and nearest(key, ["acceptanceCriteria"]):
-            message = f"{quoted(story.name)} has the unknown key {quoted(key)}, which would drop its conditions"
-            report.error(story.source.line, message, "Did you mean `acceptanceCriteria`?")
+    for key in filter(_is_misspelt_criteria, story.source):
+        message = f"{quoted(story.name)} has the unknown key {quoted(key)}, which would drop its conditions"
+        report.error(story.source.line, message, "Did you mean `acceptanceCriteria`?")
     listed = value.split("\n") if isinstance(value, str) else _list(value)
     return [item for item in listed if item is not None and (not isinstance(item, str) or text_of(item))]
 

@@ -1,5 +1,6 @@
 """Tells whether words from a sentence are a command, and whether it is fit to be run again and again as a check."""
 
+import functools
 import re
 import shlex
 from pathlib import PurePosixPath
@@ -33,6 +34,7 @@ _SUBCOMMANDS = _words(
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w -]*>|(?<!\S)\.\.\.(?!\S)|…|/path/to\b|\bTODO\b$")
 
 
+@functools.lru_cache(maxsize=16)  # Each command is asked several questions in a row.
 def _simple_commands(command: str) -> list[list[str]]:
     """Each program with its arguments; nothing if the quotes do not balance."""
     lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=";&|()")

@@ -11,11 +11,12 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from goald.contracts.problems import FILE_BYTES_MAX, Report, quoted, unfenced
+from goald.contracts.problems import FILE_BYTES_MAX, Level, Report, quoted, unfenced
 
 DEPTH_MAX = 32
 VALUES_MAX = 50_000
 QUOTE_IT = "Put the whole value in single quotes."
+_SOUGHT = ("text", "regex", "pattern", "stdout_contains", "stdout_regex")  # Cut short, they match the wrong text.
 _NULLS = ("", "~", "null", "Null", "NULL")
 # Text copied from a web page has no-break spaces, which YAML would take for part of a key.
 _NO_BREAK_LAYOUT = re.compile(r"^[ \u00a0]*+(?:-[ \u00a0]++)?(?:\w++:[ \u00a0]++)?", re.MULTILINE)
@@ -179,7 +180,9 @@ class _Builder:
         self._end = event.end_mark.index
         if not event.style and re.match(r" #\S", self._text[self._end : self._end + 3]):
             message = f"` #` starts a comment, so the value ends at {quoted(event.value[-40:])}"
-            self._report.warning(_line(event), message, f"If it is no comment: {QUOTE_IT}", key_path(location))
+            level: Level = "error" if location and location[-1] in _SOUGHT and "check" in location else "warning"
+            fix = f"If it is no comment: {QUOTE_IT} If it is one, put a space after the #."
+            self._report.add(level, _line(event), message, fix, key_path(location))
         if not event.style and event.value in _NULLS:
             return None
         return self._text_at(event, event.value)

@@ -101,9 +101,10 @@ def find_divergence(goal: Goal, blobs: Blobs) -> Divergence | None:
         loaded = load(path, project := Path(goal.project))
         # The other formats double as the agent's checklist, so only their meaning is locked. That meaning draws on the
         # repository's own commands, so the locked text is read afresh too.
-        if loaded.format != "goal/v1" and loaded.format == goal.locked.format:
-            as_locked = load_text(blobs.get(goal.locked.lock).decode(), path, project)
-            if loaded.contract is not None and loaded.contract == as_locked.contract:
+        if loaded.contract and loaded.format == goal.locked.format != "goal/v1":
+            if loaded.contract == goal.contract:
+                return None
+            if loaded.contract == load_text(blobs.get(goal.locked.lock).decode(), path, project).contract:
                 return None
         return Divergence(on_disk, lock_amendment(goal, loaded, blobs))
     except (GoaldError, OSError) as error:

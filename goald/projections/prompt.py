@@ -123,7 +123,8 @@ def _criterion_line(goal: Goal, criterion: terms.Criterion, status: str) -> str:
     role = ", not required" if not binding else ", must keep holding" if criterion.invariant else ""
     check = describe_check(criterion.check)
     if not isinstance(criterion.check, terms.HostCheck) and criterion.check.ask.endswith(criterion.statement):
-        check = check.partition(":")[0]  # An imported question only repeats the statement.
+        # An imported question only repeats the statement.
+        check = "the owner's sign-off" if isinstance(criterion.check, terms.HumanCheck) else "a review of the files"
     how = "" if check == criterion.statement else f" (check: {check})"
     return f"{criterion.id} [{status}{role}] {criterion.statement}{how}"
 

@@ -61,9 +61,10 @@ def test_the_turn_budget_defaults_to_eight(new):
     assert (result.contract.budget.rounds, len(result.problems)) == (8, bool(new))
 
 
-def test_a_misspelt_budget_is_an_error():
-    result = loaded(BRIEF, "turn_budget", "turns_budget")
-    assert "turns_budget" in line_text(result, only_problem(result, "error"))
+@pytest.mark.parametrize(("old", "new"), [("turn_budget", "turns_budget"), ("route: code", "route: cod")])
+def test_a_slip_that_would_drop_a_limit_or_a_check_is_an_error(old, new):
+    result = loaded(BRIEF, old, new)
+    assert new in line_text(result, only_problem(result, "error"))
 
 
 def test_a_brief_without_an_outcome_is_an_error():

@@ -73,6 +73,7 @@ def test_every_check_kind_and_block_is_read():
         (r"'\d+ passed'", "''", "`stdout_regex` is empty"),
         (PATTERN, r'"round\(float"', "single quotes"),
         ("text: half up", "text: half, up", "comma"),
+        ("expect: {exit: 0, stdout_regex: '\\d+ passed'}", "expect:\n        stdout_contains: Fixed #12", "comment"),
         # An unknown key that would drop a condition or a limit.
         ("timeout: 120", "timout: 120", "Did you mean `timeout`"),
         ("exit: 0", "stderr_contains: x", "would drop"),
@@ -88,7 +89,7 @@ def test_an_error_names_its_line_and_a_fix(old, new, said):
     result = loaded(GOAL, old, new)
     problem = only_problem(result, "error")
     assert said in str(problem)
-    assert new in line_text(result, problem)
+    assert new.split("\n")[-1] in line_text(result, problem)
 
 
 @pytest.mark.parametrize(

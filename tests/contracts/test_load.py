@@ -52,7 +52,7 @@ def test_an_unreadable_file_raises_with_the_cause(tmp_path, make, said):
         read_text(tmp_path / "file")
 
 
-@pytest.mark.parametrize(("text", "said"), [(" \n", "empty"), ("# Notes\nSome words.\n", "no format")])
+@pytest.mark.parametrize(("text", "said"), [(" \n", "empty"), ("# Notes\n- Done evidence is a command\n", "no format")])
 def test_other_files_are_named_as_such(text, said):
     assert said in only_problem(load_text(text, Path("notes.md")), "error").message
 
