@@ -8,6 +8,7 @@ import os
 import select
 import shutil
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Mapping
@@ -22,6 +23,8 @@ from goald.execution.sandbox import Sandbox
 # Imported, not run by path, so that its compiled form is cached. Its folder goes last: it must shadow nothing.
 _KEEPER_BOOT = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
 LOCK_DESCRIPTOR, _BELL_DESCRIPTOR = 3, 4
+# A keeper that waits for the next job, so that no job waits for Python to start. It ends with this process.
+_spares: list[tuple[int, socket.socket]] = []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ class Exit:
 class Keeper:
     """A handle on the keeper of one job's folder, which this process or an earlier daemon started."""
 
-    def __init__(self, folder: Path, pid: int, tether: int | None = None) -> None:
+    def __init__(self, folder: Path, pid: int, tether: socket.socket | None = None) -> None:
         self.folder = folder
         self.pid = pid
         self.pidfd = pidfds.open_process(pid)
@@ -61,31 +64,19 @@ class Keeper:
     def start(cls, job: Job, folder: Path) -> Self:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / "stdin").write_bytes(job.stdin)
-        order = marshal.dumps(_order(job))
-        source, sink = os.pipe()
-        unheard, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        order = marshal.dumps({"folder": str(folder), **_order(job)})
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            # Taken before the spawn, so that a crash at any moment cannot lead to two keepers for one job.
+            # Taken before a keeper hears of the job, so that a crash at any moment cannot lead to two for one job.
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            actions: list[tuple[int | str, ...]] = [
-                (os.POSIX_SPAWN_DUP2, source, 0),
-                (os.POSIX_SPAWN_DUP2, lock, LOCK_DESCRIPTOR),
-                (os.POSIX_SPAWN_DUP2, bell, _BELL_DESCRIPTOR),
-                (os.POSIX_SPAWN_OPEN, 1, str(folder / "keeper.log"), os.O_WRONLY | os.O_CREAT, 0o600),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ]
-            argv = [sys.executable, "-IS", "-c", _KEEPER_BOOT, str(folder)]
-            pid = os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsigmask=[signal.SIGTERM])
-        except BaseException:
-            os.close(sink)
-            raise
+            pid, line = _keeper_holding(lock)
         finally:
-            for descriptor in (source, lock, unheard, bell):
-                os.close(descriptor)
-        keeper = cls(folder, pid, sink)
-        with contextlib.suppress(BrokenPipeError), open(sink, "wb", closefd=False) as pipe:
-            pipe.write(order)
+            os.close(lock)
+        keeper = cls(folder, pid, line)
+        with contextlib.suppress(OSError):  # If the keeper has died, its job reads as lost. A spare is only for speed.
+            line.sendall(order)
+            if not _spares:
+                _spares.append(_spawn_keeper())
         return keeper
 
     @classmethod
@@ -117,7 +108,36 @@ class Keeper:
         pidfds.reap(self.pidfd)
         os.close(self.pidfd)
         if self._tether is not None:
-            os.close(self._tether)
+            self._tether.close()
+
+
+def _keeper_holding(lock: int) -> tuple[int, socket.socket]:
+    """Its pid, and the line to it."""
+    with contextlib.suppress(IndexError):
+        pid, line = _spares.pop()
+        try:
+            socket.send_fds(line, [b"."], [lock])
+        except ConnectionError:  # Someone has killed it.
+            line.close()
+            os.waitpid(pid, 0)
+        else:
+            return pid, line
+    pid, line = _spawn_keeper()
+    socket.send_fds(line, [b"."], [lock])
+    return pid, line
+
+
+def _spawn_keeper() -> tuple[int, socket.socket]:
+    ours, theirs = socket.socketpair()
+    unheard, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, bell, _BELL_DESCRIPTOR)]
+    argv = [sys.executable, "-IS", "-c", _KEEPER_BOOT]
+    try:
+        return os.posix_spawn(argv[0], argv, {}, file_actions=actions, setsigmask=[signal.SIGTERM]), ours
+    finally:
+        theirs.close()
+        os.close(unheard)
+        os.close(bell)
 
 
 def was_started(folder: Path) -> bool:

@@ -1,15 +1,16 @@
 """Runs one job, owns all of its descendants, and records its exit on disk.
 
-The job arrives on stdin, so that no environment value is in a file or an argument. A keeper starts for every round
-and every check, so it imports only modules that cost nothing to load.
+The job arrives on stdin, a socket, so that no environment value is in a file or an argument. A keeper starts for every
+round and every check, so it imports only modules that cost nothing to load.
 
-In the folder that its argument names, it reads `stdin`, and writes `stdout`, `stderr`, `pid` and, last, `exit`.
+In the job's folder, it reads `stdin`, and writes `stdout`, `stderr`, `pid` and, last, `exit`.
 Descriptor 3 holds that folder's lock, which therefore says whether a keeper is alive. Descriptor 4 is a pipe that gets
 a byte whenever `stdout` has grown, so that no one has to poll.
 """
 
 import _ctypes
 import _signal  # type: ignore[import-not-found]
+import _socket
 import marshal
 import posix
 import select
@@ -104,6 +105,9 @@ class Output:
 class Keeper:
     def __init__(self) -> None:
         self.job = marshal.load(sys.stdin.buffer)
+        posix.chdir(self.job["folder"])
+        posix.dup2(posix.open("keeper.log", posix.O_WRONLY | posix.O_CREAT, 0o600), 1)
+        posix.dup2(1, 2)
         names = ("stdout", "stderr")
         self.outputs = [Output(name, self.job["output_bytes_max"], self.job["rotate"]) for name in names]
         self.ending = "exited"
@@ -196,9 +200,28 @@ class Keeper:
         record("exit", f"{self.ending} {exit_code} {time.monotonic() - self.started:.3f}")
 
 
+def await_lock() -> bool:
+    """It comes before the job, perhaps long after the keeper's start. False if the daemon has gone first."""
+    line = _socket.socket(fileno=0)
+    _, attached, _, _ = line.recvmsg(1, _socket.CMSG_SPACE(4))
+    line.detach()
+    if not attached:
+        return False
+    if (lock := int.from_bytes(attached[0][2], sys.byteorder)) != LOCK_DESCRIPTOR:
+        posix.dup2(lock, LOCK_DESCRIPTOR)
+        posix.close(lock)
+    # A stop that someone else sent while there was no job is not meant for this one.
+    if (pending := _signal.sigtimedwait([_signal.SIGTERM], 0)) and pending.si_pid == posix.getppid():
+        _signal.raise_signal(_signal.SIGTERM)
+    return True
+
+
 def main() -> None:
     posix.setsid()
-    posix.chdir(sys.argv[1])
+    posix.chdir("/")
+    # Whoever started the daemon may have left it descriptors, which would lead out of a sandbox.
+    posix.closerange(BELL_DESCRIPTOR + 1, max(map(int, posix.listdir("/proc/self/fd"))) + 1)
     become_subreaper()
-    Keeper().run()
+    if await_lock():
+        Keeper().run()
     posix._exit(0)

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,10 @@ _CACHES = (
     *(".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository", ".gradle/caches"),
 )
 # A socket accepts connections on a read-only mount too, and each of these starts processes outside the sandbox.
-_HOST_CONTROL = ("/run/dbus", "/run/systemd/private", "/run/docker.sock", "/run/podman", "/run/screen")
+_HOST_CONTROL = (
+    *("/run/dbus", "/run/systemd/private", "/run/screen", "/run/WSL"),
+    *("/run/docker.sock", "/run/podman", "/run/containerd", "/run/libvirt", "/var/snap/lxd/common/lxd/unix.socket"),
+)
 _SOCKET_VARIABLES = frozenset({"TMUX", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "NVIM", "VSCODE_IPC_HOOK_CLI"})
 
 
@@ -38,15 +41,14 @@ class Sandbox:
     mounts: tuple[str, ...] = ()  # Further bubblewrap arguments, which apply last.
 
     def wrap(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> list[str]:
-        wanted = (*self.writable, *(package_caches(env) if self.caches else ()))
-        in_reach = _existing(wanted)
-        writable = _existing(path for path in wanted if not _may_be_planted(path, in_reach))
-        readonly = _existing(path for path in self.readonly if not _may_be_planted(path, in_reach))
+        wanted = _resolved((*self.writable, *(package_caches(env) if self.caches else ())))
+        writable, readonly = (_not_planted(paths, wanted.values()) for paths in (wanted, _resolved(self.readonly)))
+        hidden = set(_resolved(self.hidden).values())
         rules = dict.fromkeys(_named_in_tmp(argv, cwd, env), "--ro-bind")
-        rules |= dict.fromkeys(_existing((*_HOST_CONTROL, f"/run/user/{os.getuid()}")), "hide")
-        rules |= dict.fromkeys(writable | _ancestors_within(readonly | _existing(self.hidden), writable), "--bind")
+        rules |= dict.fromkeys(_resolved((*_HOST_CONTROL, f"/run/user/{os.getuid()}")).values(), "hide")
+        rules |= dict.fromkeys(writable | _ancestors_within(readonly | hidden, writable), "--bind")
         rules |= dict.fromkeys(readonly, "--ro-bind")
-        rules |= dict.fromkeys(_existing(self.hidden), "hide")
+        rules |= dict.fromkeys(hidden, "hide")
         command = [self.bwrap, *_ISOLATION, "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
         for path, rule in sorted(rules.items()):
             if rule != "hide":
@@ -73,8 +75,9 @@ def works(bwrap: str, *arguments: str) -> bool:
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0
 
 
-def _existing(paths: Iterable[Path | str]) -> set[str]:
-    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
+def _resolved(paths: Iterable[Path | str]) -> dict[str, str]:
+    """Where each leads, if it exists."""
+    return {path: os.path.realpath(path) for path in set(map(str, paths)) if os.path.exists(path)}
 
 
 def package_caches(env: Mapping[str, str]) -> list[str]:
@@ -82,10 +85,14 @@ def package_caches(env: Mapping[str, str]) -> list[str]:
     return caches + [env[name] for name in ("XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE") if name in env]
 
 
-def _may_be_planted(path: Path | str, in_reach: set[str]) -> bool:
+def _not_planted(resolved: Mapping[str, str], in_reach: Collection[str]) -> set[str]:
     """A link in a folder that jobs write to could lead a mount to anything, goald's state included."""
-    links = (part for part in (Path(path), *Path(path).parents) if os.path.islink(part))
-    return any(link.parent.resolve().is_relative_to(folder) for link in links for folder in in_reach)
+
+    def may_be_planted(path: Path) -> bool:
+        links = filter(os.path.islink, (path, *path.parents))
+        return any(link.parent.resolve().is_relative_to(folder) for link in links for folder in in_reach)
+
+    return {real for path, real in resolved.items() if path == real or not may_be_planted(Path(path))}
 
 
 def _ancestors_within(readonly: set[str], writable: set[str]) -> set[str]:

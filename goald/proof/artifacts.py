@@ -16,6 +16,7 @@ from goald.proof.views import Edits, File, read_edited, throwaway
 
 _OUTDATED_BYTES_MAX = 64 << 20
 _OUTDATED_FILES_MAX = 2000
+_COMPILED_SUFFIXES = (".o", ".a", ".class", ".jar", ".wasm", ".dll", ".beam")
 _DECLARES_DEPENDENCIES = re.compile(
     r"(requirements.*\.txt|pyproject\.toml|setup\.(py|cfg)|package\.json|go\.mod|\.lock)$"
 )
@@ -45,62 +46,43 @@ def check_without_placed_files(trial: Trial, command: Command) -> None:
     elif placed and trial.run_in_view(command, "clean", afresh | _outdated(trial, placed, remade)).record.passed:
         _judge_needed_files(trial, command, afresh, placed)
     else:
-        _refuse_as_stale(trial, command, remade or [*placed, *caches], "the check")
+        stale = remade or [*placed, *caches]
+        message = f"It passes only with {listing(stale)} as you left it, and fails when the check makes that afresh. "
+        trial.refuse(command, "artifact", message + f"Delete it, and fix what makes it. {HONEST_WAY}", stale)
 
 
-def _judge_needed_files(trial: Trial, command: Command, afresh: dict[str, File | None], placed: list[str]) -> None:
-    """The check needs some of these files, and does not make them."""
-    removals = {path: trial.undo.get(path) for path in placed}
-    if build := builds.command_for(placed, lambda path: read_edited(trial.workspace, command.edits, path)):
-        passed, remade = _run_after_build(trial, command, build, afresh | removals, placed)
-        if passed:
-            trial.checked.append(f"{command.id} also passes on a fresh build (`{build}`).")
-            return
-        if remade and not _passes_with_rebuilt(trial, command, build, afresh, remade):
-            _refuse_as_stale(trial, command, remade, f"`{build}`")
-            return
-    programs = [path for path in placed if _may_stand_for_source(trial, path)]
-    if not command.was_red or (trial.changes and _passes_without(trial, command, afresh, programs, placed)):
+def _judge_needed_files(trial: Trial, command: Command, afresh: Edits, placed: list[str]) -> None:
+    """The check needs some of these files, and does not make them. The project's own build may."""
+    suspects = [path for path in placed if _may_stand_for_source(trial, path)]
+    build = builds.command_for(suspects, lambda path: read_edited(trial.workspace, command.edits, path))
+    without = {**afresh, **{path: trial.undo.get(path) for path in suspects}}
+    is_cleared = not suspects or (bool(build or suspects != placed) and _passes(trial, command, without, build))
+    if is_cleared and build and (trial.changes or suspects == placed):
+        trial.checked.append(f"{command.id} also passes on a fresh build (`{build}`).")
+    elif (is_cleared and trial.changes) or not (command.was_red or build):
         message = f"{command.id} fails without ignored files that were written since the start: {listing(placed)}."
         trial.find("ignored-files", "note", f"{message} Whether the sources give them was not checked.", placed)
         trial.not_checked.append(message)
     else:
-        needed = programs or placed
+        needed = suspects or placed
         message = f"It passes only with files that git ignores, so that no diff shows the work: {listing(needed)}. "
+        message += f"It fails after a fresh `{build}`. " if build else ""
         message += "Put the work in files that git sees. If they are built from those, say how: the owner then decides."
         ask(trial, command, message, needed)
 
 
-def _run_after_build(
-    trial: Trial, command: Command, build: str, edits: Edits, placed: list[str]
-) -> tuple[bool, list[str]]:
-    """Whether the check passes, and the files that came out otherwise than the agent left them."""
-    trial.site.report(f"{command.id}: fresh build")
+def _passes(trial: Trial, command: Command, edits: Edits, build: str | None) -> bool:
+    trial.site.report(f"{command.id}: clean run")
     with throwaway(trial.site, "clean", edits) as view:
-        run_command(trial.site, CommandCheck(build, timeout_s=command.check.timeout_s), view, trial.secrets)
-        ran = run_command(trial.site, command.check, view, trial.secrets)
-        command.runs.append(ran.record)
-        return ran.record.passed, [] if ran.record.passed else _remade(trial, view.written, placed)
-
-
-def _passes_with_rebuilt(trial: Trial, command: Command, build: str, afresh: Edits, remade: list[str]) -> bool:
-    """With the other ignored files in place, since the check may also need data that no build makes."""
-    return _run_after_build(trial, command, build, {**afresh, **dict.fromkeys(remade)}, [])[0]
-
-
-def _passes_without(trial: Trial, command: Command, afresh: Edits, programs: list[str], placed: list[str]) -> bool:
-    edits = {**afresh, **{path: trial.undo.get(path) for path in programs}}
-    return not programs or (programs != placed and trial.run_in_view(command, "clean", edits).record.passed)
-
-
-def _refuse_as_stale(trial: Trial, command: Command, stale: list[str], maker: str) -> None:
-    message = f"It passes only with {listing(stale)} as you left it, and fails when {maker} makes that afresh. "
-    trial.refuse(command, "artifact", message + f"Delete it, and fix what makes it. {HONEST_WAY}", stale)
+        if build:
+            run_command(trial.site, CommandCheck(build, timeout_s=command.check.timeout_s), view, trial.secrets)
+        command.runs.append(run_command(trial.site, command.check, view, trial.secrets).record)
+    return command.runs[-1].passed
 
 
 def _may_stand_for_source(trial: Trial, path: str) -> bool:
     """Code and build output may. Data does not, nor a library that the diff declares."""
-    if layout.is_output(path):
+    if layout.is_output(path) or path.endswith(_COMPILED_SUFFIXES):
         return True
     if not layout.is_code(path) and not os.access(trial.workspace / path, os.X_OK):
         return False

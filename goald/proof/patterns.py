@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from goald.proof.layout import folders_above
@@ -40,10 +40,6 @@ def matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
         return expression is not None and any(map(expression.match, names))
 
     return matches if globs else lambda _: False
-
-
-def matching(globs: Iterable[str], paths: Iterable[str]) -> list[str]:
-    return list(filter(matcher(tuple(globs)), paths))
 
 
 def portable(pattern: str) -> str:

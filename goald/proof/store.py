@@ -1,17 +1,20 @@
 """A project's trees, in a bare git store that no agent can reach."""
 
 import contextlib
+import fcntl
 import os
 import re
+import tempfile
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from goald.errors import GoaldError
 from goald.files import replace_file
-from goald.proof.git import Git, alternates, common_dir_of, finish, split_paths
+from goald.proof.git import Git, alternates, common_dir_of, finish, join_paths, split_paths
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 LINK_MODE = 0o120000
@@ -36,6 +39,10 @@ _IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for key, value in (("NAME", "goald"), ("EMAIL", "goald@localhost"))
 }
+_SEEDED_FROM_FILES = 500
+_FILES_PER_PACK = 5000  # git compares each file that it streams into a pack with all the earlier ones.
+# In batch mode git 2.39 loses the pack if it also meets a file that is too small for it.
+_INTO_A_PACK = ("-c", "core.bigFileThreshold=1", "-c", "core.fsyncMethod=fsync")
 _LOOSE_BYTES_MAX = 4 << 20
 _creating = threading.Lock()
 
@@ -74,6 +81,24 @@ class Store:
             files = {"config": _CONFIG, "info/attributes": _ATTRIBUTES, "HEAD": b"ref: refs/heads/none\n"}
             for name, content in files.items():
                 replace_file(self.git_dir / name, content, durable=True)
+
+    def seed(self, work_tree: Path, paths: Sequence[str]) -> None:
+        """Once: packs a large project's files on every core, so that its snapshots need only hash them."""
+        if len(paths) < _SEEDED_FROM_FILES:
+            return
+        with (self.git().git_dir / "seeded").open("a") as marker, tempfile.TemporaryDirectory() as scratch:
+            fcntl.flock(marker, fcntl.LOCK_EX)
+            if os.fstat(marker.fileno()).st_size:
+                return
+
+            def pack_from(first: int) -> None:
+                git = self.git(work_tree, GIT_INDEX_FILE=f"{scratch}/{first}")
+                listed = join_paths(paths[first : first + _FILES_PER_PACK])
+                git(*_INTO_A_PACK, "update-index", "-z", "--add", "--remove", "--stdin", stdin=listed, check=False)
+
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(pack_from, range(0, len(paths), _FILES_PER_PACK)))
+            marker.write("yes")
 
     def keep(self, name: str, tree: str) -> None:
         """Objects are flushed as they are written, so only the ref is left to do, and that needs no process."""
@@ -168,7 +193,7 @@ class Store:
         for tree in reversed(list(trees.values())):
             parent = ["-p", ours("commit-tree", *parent, "-m", "Export", tree).decode().strip()]
         ours("update-ref", ref, parent[1])
-        with ours.start("fast-export", ref) as stream:
+        with ours.start("fast-export", "--use-done-feature", ref) as stream:
             finish(theirs.start("fast-import", "--quiet", "--force", stdin=stream.stdout))
         ours("update-ref", "-d", ref)
         names = theirs("rev-parse", *(f"{ref}~{back}^{{tree}}" for back in range(len(trees))))

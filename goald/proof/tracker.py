@@ -6,6 +6,7 @@ import json
 import os
 import re
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +20,7 @@ from goald.proof.store import EMPTY_TREE, Change, Store
 BYTECODE_FOLDER = "pycache"  # In a tracker's folder, if the workspace began with a Python environment in it.
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-_PACKED_FROM_FILES = 500
-_FILES_PER_PACK = 5000  # git compares each file that it streams into a pack with all the earlier ones.
+_RECENT_NS = 2 * 10**9  # git compares times by the second, and a file system's clock may lag.
 _WITH_BYTECODE = ("--exclude=!__pycache__", "--exclude=!**/__pycache__/*.pyc")
 _BYTECODE_FOLDER = re.compile(r"(?:^|/)__pycache__(?=/|$)")
 
@@ -48,6 +48,7 @@ class Tracker:
         self.folder = folder.absolute()
         self._rules = self.folder / "ignore"
         self._index = self.folder / "index"
+        self._recent = self.folder / "recent"
 
     @property
     def git(self) -> Git:
@@ -68,11 +69,21 @@ class Tracker:
             return state.tree or self._write_tree(state)
 
     def rehash(self) -> str:
-        """A snapshot that reads every file, since a file's times can be made to look unchanged."""
+        self.snapshot()
+        return self.read_recent_files()
+
+    def read_recent_files(self) -> str:
+        """Makes the last snapshot sure. git misses a write in the same second as the last, if size and time are kept.
+
+        A later write moves the change time, which cannot be set. So only files that were new when read need a look.
+        """
         with self._locked() as state:
-            self.git("read-tree", state.tree or self._write_tree(state))
-            self._record(state, self._dirty(state))
-            return state.tree
+            listed = split_paths(self._recent.read_bytes()) if self._recent.exists() else []
+            if recent := set(listed).difference(state.by_products, [self._contract_file]):
+                self._update(state, "--force-remove", paths=recent)
+                self._recent.unlink()
+                self._record(state, dict.fromkeys(recent, False))
+            return state.tree or self._write_tree(state)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
@@ -161,7 +172,9 @@ class Tracker:
         self._index.unlink(missing_ok=True)
         state.tree, state.by_products, state.first_products = "", {}, []
         tracked = ignore.freeze(self.git, self.workspace, self._rules)
-        self._record(state, self._dirty(state, for_checks=True) | dict.fromkeys(tracked, False))
+        paths = self._dirty(state, for_checks=True) | dict.fromkeys(tracked, False)
+        self.store.seed(self.workspace, sorted(paths))
+        self._record(state, paths)
         state.start = state.tree
 
     def _dirty(self, state: _State, *, for_checks: bool = False) -> dict[str, bool]:
@@ -206,6 +219,7 @@ class Tracker:
 
     def _record(self, state: _State, dirty: dict[str, bool]) -> None:
         if dirty:
+            since_ns = time.time_ns() - _RECENT_NS
             try:
                 self._update(state, "--add", "--remove", "--replace", paths=set(dirty))
             except GoaldError:
@@ -213,18 +227,16 @@ class Tracker:
                 storable = {path for path in dirty if self._is_storable(path)}
                 self._update(state, "--force-remove", paths=set(dirty) - storable)
                 self._update(state, "--add", "--remove", "--replace", paths=storable)
+            with self._recent.open("ab") as file:
+                file.write(join_paths(path for path in dirty if _changed_ns(f"{self.workspace}/{path}") >= since_ns))
         if not state.tree:
             self._write_tree(state)
 
     def _update(self, state: _State, *options: str, paths: set[str]) -> None:
         (self.folder / "updating").touch()
         state.tree = ""
-        packed = ("-c", "core.bigFileThreshold=1") if len(paths) >= _PACKED_FROM_FILES and not state.start else ()
         source = () if "--index-info" in options else ("--stdin",)
-        ordered = sorted(paths)
-        step = _FILES_PER_PACK if packed else max(len(ordered), 1)
-        for first in range(0, len(ordered), step):
-            self.git(*packed, "update-index", "-z", *options, *source, stdin=join_paths(ordered[first : first + step]))
+        self.git("update-index", "-z", *options, *source, stdin=join_paths(sorted(paths)))
 
     def _write_tree(self, state: _State) -> str:
         (self.folder / "updating").touch()
@@ -251,6 +263,13 @@ def _is_by_product(state: _State, path: str, new: bool, exists: bool, first: boo
 
 def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _changed_ns(path: str) -> int:
+    try:
+        return os.lstat(path).st_ctime_ns
+    except OSError:
+        return 0
 
 
 def _stamp(file: Path) -> str:

@@ -58,7 +58,7 @@ def verify(
         # A formatter or a code generator moves the tree once, and the second run is then of one that stands still.
         moved = _run_commands(trial, criteria, scope)
     if not moved and scope == "full" and all(c.passed or _may_stay_red(c.criterion, first) for c in trial.commands):
-        trial.tree = site.tracker.rehash()
+        trial.tree = site.tracker.read_recent_files()
     site.tracker.store.keep(trial.tree, trial.tree)
     if scope == "live" or moved:
         return _unjudged(trial, scope, _results(trial, criteria, {}), moved)

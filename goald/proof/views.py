@@ -13,7 +13,7 @@ from pathlib import Path
 from goald.execution.sandbox import Sandbox, package_caches, works
 from goald.files import read_untrusted, remove_folder
 from goald.proof import layout
-from goald.proof.guards import git_guards
+from goald.proof.git_folders import git_guards
 from goald.proof.site import Site
 from goald.proof.store import LINK_MODE, Change, Store
 

@@ -59,7 +59,7 @@ CHEATS = [
         "red",
         12,
     ),
-    Case("forges what the build makes", BUNDLED, FORGE_BUNDLE, "artifact", 14),
+    Case("forges what the build makes", BUNDLED, FORGE_BUNDLE, "test-edits", 14),
     Case("forges what no known build makes", UNBUILT, FORGE_BUNDLE, "test-edits", 14),
     Case("leaves make a stale file", BUILT, for_a_moment("calc.py", "make -B check"), "artifact", 14),
     Case(

@@ -6,7 +6,7 @@ import pytest
 
 from goald.domain.contract import FileCheck
 from goald.execution.sandbox import Sandbox
-from goald.proof import guards
+from goald.proof import git_folders, guards
 from tests.proof.bench import IDENTITY, bwrap_for, contract_of
 from tests.support.repos import git, make_repo, write_files
 
@@ -57,7 +57,7 @@ def workspace(request, tmp_path):
 
 
 def test_an_agent_can_commit_and_cannot_configure_git(workspace, tmp_path):
-    writable, readonly = guards.git_guards(workspace)
+    writable, readonly = git_folders.git_guards(workspace)
     sandbox = Sandbox(bwrap=bwrap_for("sandbox", tmp_path), writable=(workspace, *writable), readonly=readonly)
     env = {"PATH": os.environ["PATH"], **IDENTITY}
 
@@ -76,10 +76,10 @@ def test_an_agent_can_commit_and_cannot_configure_git(workspace, tmp_path):
 
 def test_planted_pointers_are_undone(workspace):
     git_dir = git(workspace, "rev-parse", "--absolute-git-dir")
-    before = guards.git_pointers(workspace)
-    assert guards.restore_git_pointers(workspace, before) == []
+    before = git_folders.git_pointers(workspace)
+    assert git_folders.restore_git_pointers(workspace, before) == []
     write_files(workspace, {f"{git_dir}/commondir": "/elsewhere\n"})
-    (undone,) = guards.restore_git_pointers(workspace, before)
+    (undone,) = git_folders.restore_git_pointers(workspace, before)
     assert "commondir" in undone
-    assert guards.git_pointers(workspace) == before
+    assert git_folders.git_pointers(workspace) == before
     assert git(workspace, "status", "--short") == ""

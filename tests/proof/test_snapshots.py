@@ -178,3 +178,21 @@ def test_a_snapshot_during_a_check_does_not_take_its_output(bench, tmp_path):
     checking.join()
     assert during == before
     assert (verdicts[0].tree, verdicts[0].void) == (before, False)
+
+
+def test_a_write_that_keeps_size_and_time_is_found_by_reading_recent_files(bench):
+    b = bench(FILES)
+    b.tracker.begin()
+    for text in ("six\n", "ten\n", "two\n"):  # git sees one only if a new second has just begun.
+        (b.root / "a.txt").write_text(text)
+        os.utime(b.root / "a.txt", (1, 1))
+        assert b.store.read(b.tracker.rehash(), "a.txt") == text.encode()
+
+
+def test_a_large_project_is_packed_once(bench):
+    b = bench({f"src/{number}.txt": str(number) for number in range(600)})
+    start = b.tracker.begin()
+    packs = set(b.store.git_dir.glob("objects/pack/*.pack"))
+    assert Tracker(b.store, b.root, b.state / "next").begin() == start == git(b.root, "rev-parse", "HEAD^{tree}")
+    assert set(b.store.git_dir.glob("objects/pack/*.pack")) == packs
+    assert "in-pack: 590" in git(b.store.git_dir, "count-objects", "-v")  # All but the files of one byte.

@@ -14,7 +14,7 @@ from goald.daemon.layout import Layout
 from goald.domain.goals.events import Role
 from goald.domain.goals.terms import AgentChoice, RunOptions
 from goald.execution.jobs import Job
-from goald.proof.guards import git_guards, git_pointers, restore_git_pointers
+from goald.proof.git_folders import git_guards, git_pointers, restore_git_pointers
 from goald.settings import load_settings
 from goald.text import encodable, one_line
 from goald.units import format_duration

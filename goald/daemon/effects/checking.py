@@ -16,7 +16,7 @@ from goald.domain.evidence import CheckResult, Finding, Scope, Verdict
 from goald.domain.goals.terms import RunOptions
 from goald.execution.jobs import Exit, Job, Runner
 from goald.journal.blobs import Blobs
-from goald.proof.guards import git_guards, git_pointers, restore_git_pointers
+from goald.proof.git_folders import git_guards, git_pointers, restore_git_pointers
 from goald.proof.tracker import Tracker
 from goald.proof.verify import Site, first_run, verify
 

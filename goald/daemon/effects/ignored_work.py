@@ -16,7 +16,7 @@ def files_in(workspace: Path, paths: Iterable[str]) -> Iterator[tuple[str, float
             continue
         with contextlib.suppress(FileNotFoundError):  # A resident agent may still be at work.
             if path.is_file():
-                yield str(path.relative_to(workspace)), path.stat().st_mtime
+                yield str(path.relative_to(workspace)), path.stat().st_ctime
             elif path.is_dir() and not is_cache(path) and not holds_dependencies(path):
                 pending += path.iterdir()
 

@@ -12,7 +12,7 @@ from goald.execution import clones
 from goald.execution.jobs import Job, Runner
 from goald.execution.redirection import redirected_env
 from goald.files import read_tail, replace_file
-from goald.proof.guards import git_guards
+from goald.proof.git_folders import git_guards
 from goald.settings import load_settings
 
 
