@@ -58,7 +58,7 @@ def test_the_users_settings_are_kept(ask, tmp_path):
 
 def test_opencodes_inline_settings_are_added_to(ask):
     name, opencode = "OPENCODE_CONFIG_CONTENT", registry.by_name("opencode")
-    launch = opencode.launch(ask(env={name: '{"plugin": ["mine"], "mcp": {"mine": {}}}'}, mcp_command=("serve",)))
+    launch = opencode.launch(ask(env={name: '{"plugin": ["mine",], "mcp": {"mine": {}}}'}, mcp_command=("serve",)))
     settings = json.loads(launch.env[name])
     assert (settings["plugin"][0], list(settings["mcp"])) == ("mine", ["mine", "goald"])
     with pytest.raises(Refused, match=name):

@@ -14,7 +14,7 @@ import goald_adapters
 from goald.cli.hook_health import agent_checks
 from goald.contracts.load import load_text
 from goald.errors import Invalid
-from goald_adapters.install import jsonc
+from goald_adapters import jsonc
 from goald_adapters.install.harnesses import HARNESSES
 from tests.sessions.support import payload, start
 from tests.support.repos import write_files

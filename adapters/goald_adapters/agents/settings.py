@@ -1,18 +1,16 @@
 """Adds goald's settings for one run to a user's own, for CLIs that take only one set."""
 
 import json
-import re
 from collections.abc import Mapping
 
 from goald.errors import Refused
-
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.S)
+from goald_adapters import jsonc
 
 
 def added_to(theirs: str, ours: Mapping[str, object], *, source: str) -> str:
     """`theirs` is JSON that may have comments, or blank."""
     try:
-        parsed = json.loads(_STRING_OR_COMMENT.sub(r"\1", theirs).strip() or "{}")
+        parsed = jsonc.parse(theirs.strip() or "{}").value
     except ValueError as error:
         message = f"The agent's settings in {source} are not valid JSON: {error}."
         raise Refused("agent-settings", message, "Correct them and try again.") from error

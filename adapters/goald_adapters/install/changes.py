@@ -12,7 +12,7 @@ import tomlkit
 
 from goald.errors import Invalid
 from goald.files import replace_file
-from goald_adapters.install import jsonc
+from goald_adapters import jsonc
 
 _RECEIPT = ".goald-installed"  # In a skill's folder: the hashes of the files that goald put there.
 

@@ -1,4 +1,4 @@
-"""Edits JSON that may have comments in place, so that the rest of a person's file stays byte for byte."""
+"""Reads JSON that may have comments, and edits it in place, so that the rest of a person's file stays as it is."""
 
 import json
 import re
