@@ -1,5 +1,6 @@
 """A worker's changes reach the owner's files, and nothing of the owner's is lost to them."""
 
+import os
 import shutil
 
 import pytest
@@ -63,10 +64,13 @@ def collected(worker, earlier=EMPTY_TREE, with_packages=True):
 def test_ignored_files_follow_the_agent_but_never_replace_the_owners(sides):
     owner, worker = sides
     write_files(owner.workspace, {"mine.log": "owner\n"})
-    names = ("mine.log", "kept.log", "gone.log", "node_modules/a/index.js")
+    names = ("mine.log", "kept.log", "gone.log")
     write_files(worker.workspace, dict.fromkeys((*names, "__pycache__/a.pyc", ".venv/pyvenv.cfg"), "first\n"))
+    make_repo(worker.workspace / "node_modules/a", {"index.js": "a clone\n"})
+    os.mkfifo(worker.workspace / "pipe.log")
+    (worker.workspace / "node_modules/link \udcff").symlink_to("/nowhere")
     first, _ = collected(worker)
-    assert sorted(worker.store.paths(first)) == sorted(names)
+    assert sorted(worker.store.paths(first)) == sorted((*names, "node_modules/a/index.js", "node_modules/link \udcff"))
     assert "node_modules/a/index.js" not in worker.store.paths(collected(worker, with_packages=False)[0])
     assert list(bring_in_ignored(owner, EMPTY_TREE, first)) == ["mine.log"]
 

@@ -104,7 +104,7 @@ def test_the_agents_own_shell_can_neither_decide_nor_consent(host, model, agent)
 def test_a_command_that_the_agent_detaches_is_not_the_owner(host, model, agent):
     cli = Cli(host, model, agent, "--user")
     host.ctl("start", "goal.yaml")
-    later = "until test -e go; do sleep 0.02; done; goalctl cancel g; echo $? >exit"
+    later = f"until test -e go; do sleep 0.02; done; {BIN}/goalctl cancel g; echo $? >exit"
     model.worker(
         Shell(f"setsid -f sh -c '{later}' >/dev/null 2>&1 </dev/null"),
         Shell("touch go; until test -s exit; do sleep 0.02; done"),
