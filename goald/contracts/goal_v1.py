@@ -144,7 +144,7 @@ def _contract(goal: model.GoalFile, holdouts: tuple[str, ...], autonomy: domain.
         constraints=goal.constraints,
         protect=goal.protect,
         allow_test_edits=goal.allow_test_edits,
-        holdouts=holdouts + extra.holdout_commands,
+        holdouts=holdouts,
         assumptions=tuple(
             domain.Assumption(a.id or f"A{number}", a.text, a.rationale, a.reversible, a.status)
             for number, a in enumerate(goal.assumptions, 1)

@@ -148,7 +148,6 @@ class Extensions(GuardedSection):
     id: Annotated[str, shaped(GIVEN_ID_PATTERN, "a goal's id", "Remove it.")] | None = Field(
         None, description="The goal's real id, where --id gave it one that goal/v1 does not allow."
     )
-    holdout_commands: Annotated[tuple[Text, ...], AS_TEXT_LIST] = Field((), description="Hold-out shell commands.")
     step_per_round: Boolean = Field(False, description="Give each round one step of the plan.")
     background: Text = Field("", description="Context and starting points, for the prompt.")
     isolated: Boolean = Field(False, description="Work in a separate workspace.")

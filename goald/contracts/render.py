@@ -4,6 +4,7 @@ ruamel.yaml's emitter is not used: it writes bidirectional controls unescaped, a
 """
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,6 +40,7 @@ def to_yaml(contract: Contract) -> str:
         "invariants": [_criterion(criterion) for criterion in contract.criteria if criterion.invariant],
         "protect": contract.protect,
         "allow_test_edits": contract.allow_test_edits,
+        "holdout": [shlex.split(command)[-1] for command in contract.holdouts],  # A file's hold-outs are scripts.
         "assumptions": msgspec.to_builtins(contract.assumptions),
         "plan": msgspec.to_builtins(contract.plan),
         "budget": {
@@ -52,7 +54,6 @@ def to_yaml(contract: Contract) -> str:
         "verification": msgspec.to_builtins(contract.verification),
         "goald": {
             "id": None if plain_id == contract.id else contract.id,
-            "holdout_commands": contract.holdouts,
             "step_per_round": contract.step_per_round or None,
             "isolated": contract.isolated or None,
             "branch": contract.branch,

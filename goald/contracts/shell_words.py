@@ -31,12 +31,15 @@ _MANAGERS = _words("git gh npm pnpm yarn bun uv poetry cargo bundle composer")
 _SUBCOMMANDS = _words(
     "test tests check build lint typecheck vet clippy fmt format run exec verify analyze discover src"
 )
+_COMMAND_CHARS_MAX = 10_000  # shlex takes quadratic time over a long word.
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w -]*>|(?<!\S)\.\.\.(?!\S)|…|/path/to\b|\bTODO\b$")
 
 
 @functools.lru_cache(maxsize=16)  # Each command is asked several questions in a row.
 def _simple_commands(command: str) -> list[list[str]]:
     """Each program with its arguments; nothing if the quotes do not balance."""
+    if len(command) > _COMMAND_CHARS_MAX:
+        return []
     lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars=";&|()")
     lexer.whitespace_split, lexer.commenters = True, ""
     commands: list[list[str]] = [[]]

@@ -8,6 +8,7 @@ import pytest
 from goald.cli.contract_commands import SCHEMA_FILE
 from goald.contracts.goal_v1_model import json_schema
 from goald.contracts.load import load_text, require
+from goald.contracts.render import to_yaml
 from goald.domain import contract as c
 from goald.errors import Invalid
 from goald.proof.patterns import matcher
@@ -296,7 +297,9 @@ def test_a_holdout_becomes_a_quoted_command(tmp_path, mode):
     script = tmp_path / "it's $hidden.sh"
     script.write_text("#!/bin/sh\necho held out\n")
     script.chmod(mode)
-    [command] = contract(GOAL, WHY, f"holdout: ../{script.name}", project=tmp_path / "repo").holdouts
+    goal = contract(GOAL, WHY, f"holdout: ../{script.name}", project=tmp_path / "repo")
+    [command] = goal.holdouts
+    assert require(load_text(to_yaml(goal), Path(GOAL))) == goal
     assert shlex.split(command)[-1] == str(script)
     assert subprocess.run(["sh", "-c", command], capture_output=True).stdout == b"held out\n"
 

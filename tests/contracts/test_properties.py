@@ -58,7 +58,6 @@ def test_any_text_survives_rendering():
             criteria=(c.Criterion("C1", words(), check),),
             non_goals=(words(), words()),
             plan=(c.Step("S1", words(), words()),),
-            holdouts=(words(),),
             background=words(),
             budget=c.Budget(None, dice.uniform(0.001, 1e6), dice.randint(1, 10**10), dice.uniform(0.001, 99)),
         )
