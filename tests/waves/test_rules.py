@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from goald.daemon.waves.attempts import own_skills
 from goald.domain.base import OWNER
 from goald.domain.evidence import CheckResult, Verdict
 from goald.domain.waves import coordination, events, markers, owner
@@ -11,9 +12,11 @@ from goald.domain.waves.closure import obstacles
 from goald.domain.waves.marker_parser import read_markers
 from goald.domain.waves.plan import CLOSURE_STAGES, ExitContract, WaveAgent
 from goald.domain.waves.records import Posted, record_id
-from goald.projections.waves.board import inbox_text, summary_text
+from goald.errors import Invalid
+from goald.projections.waves.board import board_view, inbox_text, summary_text
+from goald.projections.waves.prompt import agent_prompt
 from goald.projections.waves.status import wave_view
-from tests.waves.test_simulation import GOOD, Simulation
+from tests.waves.test_simulation import CLI, GOOD, Simulation
 
 
 def agent(name, stage="implementation", *owns, **more):
@@ -154,6 +157,31 @@ def test_a_clarification_stays_open_until_its_follow_up_is_resolved():
     assert scene.unmet() == {"clarifications"}
     scene.commit(coordination.act(scene.wave, OWNER, follow_up, "answer", "JSON"))
     assert (scene.unmet(), scene.wave.ended_tasks[question].answer) == (set(), "JSON")
+
+
+def test_a_record_names_its_author_its_time_and_its_subject():
+    """Coordination: each record says who, when and what, and any agent that it is for must exist."""
+    scene = Scene(A1, A2)
+    scene.post("handoff", "A1", "The parser", detail="Call parse().", targets=("agent:a2",))
+    [view] = board_view(scene.wave)["records"]
+    said = {"author": "A1", "at": scene.now.isoformat(), "summary": "The parser", "targets": ["A2"]}
+    assert view.items() >= said.items()
+    for summary, targets in ((" ", ()), ("The parser", ("A7",))):
+        with pytest.raises(Invalid):
+            scene.post("handoff", "A1", summary, targets=targets)
+
+
+def test_every_agent_is_taught_conduct_and_only_a_resident_one_signals():
+    """Skills: conduct is for every agent of a wave; signal hygiene only for one that is meant to stay."""
+    scene, skills = Scene(A1, agent("A2", skills=("signal-hygiene",))), own_skills()
+    prompts = [
+        agent_prompt(scene.wave, events.AttemptStarted(1, n, "implementation", CLI, 1, ""), skills)
+        for n in scene.wave.seats
+    ]
+    assert [[name for name, text in skills.items() if text in prompt] for prompt in prompts] == [
+        ["wave-conduct"],
+        ["wave-conduct", "signal-hygiene"],
+    ]
 
 
 def test_the_owners_guidance_is_neither_cut_nor_pushed_out():

@@ -120,6 +120,7 @@ Judge it.
 - `make test`
 """
 
+CONFIG = '{"defaultLane": "web", "skills": {"base": ["tidy"]}, "lanes": {"web": {"validation": {"testCommand": "x"}}}}'
 FRONT = '+++\nid = 7\ntitle = "Seven"\ndepends_on = [5, 6]\nvalidation = ["cargo test"]\n+++\n'
 
 
@@ -147,7 +148,7 @@ def test_a_minimal_wave_loads_without_a_word(load):
     prompt = "Write the parser.\n\nFile ownership (only touch these paths):\n- src/"
     agent = WaveAgent("A1", "Parser", prompt, ownership=("src/",))
     assert loaded.plan == WavePlan("main", 0, "plan", (agent,), checks=(CommandCheck("make test"),))
-    assert (loaded.problems, loaded.text) == ((), MINIMAL)
+    assert loaded.problems == ()
 
 
 def test_every_section_reaches_the_plan(load):
@@ -155,7 +156,7 @@ def test_every_section_reaches_the_plan(load):
     assert (plan.number, plan.title, plan.commit_message) == (3, "Search", "Add search")
     assert plan.checks == (CommandCheck("make test"),)
     assert plan.eval_targets == (EvalTarget("recall", "Find more", "above 0.9", ("small", "large")),)
-    index = plan.agent("A1")
+    index = plan.agents[0]
     assert plan.promotions_of(index) == plan.promotions == (Promotion("index", "repo-landed"),)
     assert index.ownership == ("src/", "out/")
     assert index.executor == Executor("codex", "large-1", ("claude", "opencode"), 45)
@@ -213,7 +214,7 @@ def test_roles(load, heading, role, infra, deploy):
     assert (agent.role, agent.stages, agent.infra, agent.deploy) == (role, (role,), infra, deploy)
 
 
-def test_role_prompts_and_skills_come_from_the_project_and_are_locked(load):
+def test_role_prompts_and_skills_come_from_the_project_into_the_plan(load):
     text = MINIMAL + "### Role prompts\n- role.md\n### Skills\n- tidy\n"
     missing = load(text)
     assert [(problem.level, problem.line) for problem in missing.problems] == [("warning", 14), ("warning", 16)]
@@ -221,7 +222,7 @@ def test_role_prompts_and_skills_come_from_the_project_and_are_locked(load):
     found = load(text, files={"role.md": role, "skills/tidy/SKILL.md": "---\nname: tidy\n---\nTidy up.\n"})
     assert found.plan.agents[0].prompt.startswith("Be strict.\n\nWrite the parser.")
     assert (found.plan.skills, found.problems) == ((Skill("tidy", "Tidy up."),), ())
-    assert missing.lock != found.lock == load(text + "\n").lock
+    assert missing.plan != found.plan == load(text + "\n").plan
 
 
 def test_a_role_prompt_cannot_be_a_link_out_of_the_project(load, tmp_path, tmp_path_factory):
@@ -251,7 +252,10 @@ def test_configuration(load):
     assert load(profiled + "- retry-policy: sticky\n").plan.agents[0].executor.fallbacks == ()
 
 
-@pytest.mark.parametrize("config", ['{\n"a": 1,\n"b"}', '{\n"validation": {\n"testCommand": ["x"]}}'])
+@pytest.mark.parametrize(
+    "config",
+    ['{\n"a": 1,\n"b"}', '{\n"validation": {\n"testComand": "x"}}', '{\n"validation": {\n"testCommand": ["x"]}}'],
+)
 def test_a_faulty_configuration_is_an_error_in_its_own_file(load, config):
     loaded = load(MINIMAL, files={"wave.config.json": config})
     assert loaded.plan is None
@@ -290,11 +294,11 @@ def test_each_unused_setting_is_warned_about_once(load):
     unused = "### Context7\n- bundle: none\n### Executor\n- codex.search: true\n"
     second = "## Agent A2: B\n### Prompt\nGo.\nFile ownership: b.py\n"
     text = FRONT.replace("id =", 'mode = "x"\nid =') + MINIMAL + unused + second + unused
-    loaded = load(text, files={"wave.config.json": '{"validation": {"testComand": "x"}}'})
-    names = ["mode", "Context7", "codex.search", "validation.testComand"]
+    loaded = load(text, files={"wave.config.json": '{"skills": {"byRoll": {}}}'})
+    names = ["mode", "Context7", "codex.search", "skills.byRoll"]
     assert [problem.message for problem in loaded.problems] == [f"goald does not act on `{name}`" for name in names]
-    assert loaded.problems[-1].fix == "Did you mean `testCommand`?"
-    assert loaded.plan.agent("A2").ownership == ("b.py",)
+    assert loaded.problems[-1].fix == "Did you mean `byRole`?"
+    assert loaded.plan.agents[1].ownership == ("b.py",)
 
 
 @pytest.mark.parametrize(("path", "overlaps"), [("src/a.py", True), ("src", True), (".", True), ("src2/", False)])
@@ -343,6 +347,9 @@ FAULTS_ALONE = [
     ("### Skills", "\x1b[1m### Skills", "### Skills", "terminal escape codes"),
     ("- tidy up\n```", "- tidy up", "```text", "never closed"),
     ("Build the index.", "```sh", "```text", "another code fence"),
+    ("\n## Checks", "\n## Chekcs", "## Chekcs", "Did you mean `Checks`?"),
+    ("### Deliverables", "### Deliverabels", "Deliverabels", "Did you mean `Deliverables`?"),
+    ("# Wave 3", '+++\nvalidations = ["make"]\n+++\n# Wave 3', "validations", "Did you mean `validation`?"),
     ("\n## Checks", "\n##Checks", "##Checks", "is not a heading"),
     ("# Wave 3", "+++\nid = 3\nvalidation = [make]\n+++\n# Wave 3", "validation", "not TOML"),
     ("# Wave 3", '+++\nid = 3\ndepends_on = ["x"]\n+++\n# Wave 3', "depends_on", "`depends_on` has a value that"),
@@ -357,7 +364,7 @@ def test_a_fault_is_named_with_its_line_and_a_fix(load, old, new, at, said):
     """Ownership: the wave file declares it for each implementer, and a deliverable lies within it."""
     text = FULL.replace(old, new)
     loaded = load(text)
-    assert (loaded.plan, loaded.lock) == (None, "")
+    assert loaded.plan is None
     assert [(found.line, bool(found.fix)) for found in errors(loaded) if said in str(found)] == [
         (line_of(text, at), True)
     ]
@@ -378,6 +385,8 @@ def test_all_faults_are_found_in_one_pass(load):
         ("+++\nid", "\ufeff\n+++ \nid"),
         ("\n## Agent A1: Index", "\n## agent  A1 \u2013 Index"),
         ("### Exit contract", "### **Exit Contract:**"),
+        ("### Exit contract", "### Exit contracts"),
+        ("## Agent D1", "## Checklist\nSome prose.\n## Agent D1"),
         ("### Executor\n- id:", "###\u00a0Executor\n\n\t- `ID` :"),
         ("**Commit message**:", "**Commit message:**"),
         ("minutes: 45", "minutes: 45 min"),
@@ -406,13 +415,18 @@ def test_a_file_that_is_no_wave_gets_one_error(load, content):
 def test_damaged_files_give_a_plan_or_an_error(load):
     rng = random.Random(3)
     pieces = ["", "\n", "`", "```", "- ", ":", "|", "#", "+++", '"', "..", "/", "\x1b", "\n## Agent ", "=", "["]
+    pieces += ["\\ud800", "\\u0000", "null"]
     outcomes = set()
-    for _ in range(150):
-        text = FRONT + FULL
-        for _ in range(3):
+
+    def damaged(text, times):
+        for _ in range(times):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(pieces) + text[at + rng.randrange(9) :]
-        loaded = load(text)
+        return text
+
+    for _ in range(150):
+        text = damaged(FRONT + FULL, 3)
+        loaded = load(text, files={"wave.config.json": damaged(CONFIG, rng.random() < 0.3)})
         assert (loaded.plan is None) == bool(errors(loaded))
         assert msgspec.json.decode(msgspec.json.encode(loaded.plan), type=WavePlan | None) == loaded.plan
         outcomes.add(loaded.plan is None)
@@ -435,5 +449,5 @@ def test_real_files_validate_on_their_own():
     for path in waves:
         loaded = load_wave(path, None)
         assert errors(loaded) == []
-        assert len(loaded.plan.agents) == loaded.text.count("\n## Agent ")
+        assert len(loaded.plan.agents) == path.read_text().count("\n## Agent ")
         assert all(agent.ownership for agent in loaded.plan.agents)

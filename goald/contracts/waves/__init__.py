@@ -18,8 +18,6 @@ _WAVE_NAME = re.compile(r"wave-\d+\.md", re.I)
 class LoadedWave(msgspec.Struct, frozen=True):
     plan: WavePlan | None  # None if any problem is an error.
     problems: tuple[Problem, ...]
-    text: str = ""
-    lock: str = ""  # Of the plan, so it covers the role prompts, skills and configuration too.
 
 
 def is_wave_file(path: Path, text: str) -> bool:

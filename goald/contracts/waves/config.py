@@ -145,7 +145,11 @@ def _validated(model: type[_Model], data: dict[str, Any], lines: dict[str, int],
 def _settings(model: type[_Model], data: dict[str, Any], lines: dict[str, int], report: Report) -> _Model:
     validated, unused = _validated(model, data, lines, report), UnusedSettings(report)
     for prefix, key, meant in () if report.failed else _unused(validated, data, ""):
-        unused.warn(lines.get(key), prefix + key, f"Did you mean `{meant}`?" if meant else "")
+        fix = f"Did you mean `{meant}`?" if meant else ""
+        if meant in ("validation", "testCommand"):  # A warning would let the wave close without that check.
+            report.error(lines.get(key), f"there is no setting {quoted(prefix + key)}", fix)
+        else:
+            unused.warn(lines.get(key), prefix + key, fix)
     return validated
 
 

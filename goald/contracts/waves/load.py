@@ -12,7 +12,7 @@ from goald.contracts.waves.outline import Outline, UnusedSettings
 from goald.contracts.waves.relations import related
 from goald.contracts.waves.settings import Config, FrontMatter
 from goald.contracts.waves.texts import ProjectTexts
-from goald.domain.contract import CommandCheck, fingerprint
+from goald.domain.contract import CommandCheck
 from goald.domain.waves.plan import COMPONENT_LEVELS, ComponentLevel, EvalTarget, Promotion, WaveAgent, WavePlan
 from goald.errors import Invalid
 from goald.text import encodable
@@ -40,9 +40,7 @@ def load(path: Path, project: Path | None, lane: str | None) -> LoadedWave:
         report.error(None, f"{quoted(lane)} cannot be the name of a lane", problem.fix)
     plan = _plan(path, text, lane, config, ProjectTexts(project, config.skills.dir, report), report)
     problems = (*report.problems, *config_report.problems)
-    if not plan or report.failed or config_report.failed:
-        return LoadedWave(None, problems, text)
-    return LoadedWave(plan, problems, text, fingerprint(plan))
+    return LoadedWave(None if report.failed or config_report.failed else plan, problems)
 
 
 def _plan(path: Path, text: str, lane: str, config: Config, texts: ProjectTexts, report: Report) -> WavePlan | None:

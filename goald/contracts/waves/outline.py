@@ -1,6 +1,7 @@
 """Splits a wave file's Markdown into the wave's sections and each agent's, with line numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,8 +17,9 @@ AGENT_SECTIONS = (
     *("Exit contract", "Deliverables", "Proof artifacts", "Checks", "Depends on agents"),
 )
 _UNUSED_SECTIONS = ("Context7 defaults", "Deploy environments")
+_CONDITIONS = (*WAVE_SECTIONS, "Exit contract", "Deliverables", "Proof artifacts")
 _NAMES = {letters(name): name for name in (*WAVE_SECTIONS, *AGENT_SECTIONS, *_UNUSED_SECTIONS)}
-_NAMES |= {key.removesuffix("s"): name for key, name in _NAMES.items()}
+_NAMES |= {key.removesuffix("s") + ending: name for key, name in _NAMES.items() for ending in ("", "s")}
 _NAMES |= {"ownership": "File ownership", "dependson": "Depends on agents"}
 
 # Without a colon or a dash, only a digit tells an id from prose such as "Agent overview".
@@ -138,7 +140,12 @@ class Outline:
             lost = name in ("Prompt", "File ownership", "Exit contract")
             fix = "Put it below a heading such as `## Agent A1: Title`."
             self._report.add("error" if lost else "warning", line, f"`{name}` belongs to no agent", fix)
-        elif (meant := nearest(text, AGENT_SECTIONS if self._agent else WAVE_SECTIONS)) or self._agent:
+            return
+        meant = nearest(text, AGENT_SECTIONS if self._agent else WAVE_SECTIONS)
+        if meant in _CONDITIONS and _is_a_slip(letters(text), letters(meant)):
+            # A warning would let the wave close without what this section asks for.
+            self._report.error(line, f"there is no section {quoted(text)}", f"Did you mean `{meant}`?")
+        elif meant or self._agent:
             self._unused.warn(line, text, f"Did you mean `{meant}`?" if meant else "")
 
     def _fence(self, token: Token, line: int) -> None:
@@ -159,6 +166,11 @@ class Outline:
                 self._report.error(line + offset, f"{quoted(text)} is not a heading", "Put a space after the last #.")
         if self._section and (text := _COMMIT_MESSAGE.sub("", token.content).strip()):
             (self._section.bullets if token.meta else self._section.prose).append(Line(line, text))
+
+
+def _is_a_slip(written: str, meant: str) -> bool:
+    """One letter more, fewer or other, or some swapped. `Checklist` is a word of its own."""
+    return max((Counter(written) - Counter(meant)).total(), (Counter(meant) - Counter(written)).total()) <= 1
 
 
 def _blocks(text: str) -> Iterator[tuple[Token, Token, int]]:

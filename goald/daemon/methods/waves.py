@@ -1,11 +1,10 @@
-"""Starting a wave, and the owner's reruns and proof bundles."""
+"""Starting a wave, or going on with one."""
 
 import asyncio
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -16,23 +15,18 @@ from goald.daemon.methods.queries import shown
 from goald.daemon.methods.registry import Call, method
 from goald.daemon.methods.waves_tickets import book_of
 from goald.daemon.run_options import Wishes
-from goald.daemon.waves import gitwork, new_waves
+from goald.daemon.waves import new_waves
 from goald.daemon.waves.speakers import WaveTarget, find_wave, waves_of
-from goald.daemon.waves.steps import hash_file
-from goald.domain.contract import Budget
+from goald.domain.contract import Budget, fingerprint
 from goald.domain.goals.terms import Additions
 from goald.domain.lifecycle import FINAL, GIVEN_UP, STOPPED
 from goald.domain.mailboxes import ACK_TIMEOUT_S
 from goald.domain.signals import WHOLE
-from goald.domain.waves import events, owner, plan, tickets
-from goald.domain.waves.signalling import PHASES
+from goald.domain.waves import events, owner, tickets
 from goald.domain.waves.state import Wave
 from goald.errors import Invalid, Refused
 from goald.files import remove_folder
-from goald.repos import Repository, find_repository
-from goald.text import clip
-
-Text = Annotated[str, Meta(max_length=4000)]
+from goald.repos import Repository
 
 
 class RunParams(Limits, kw_only=True):
@@ -45,27 +39,6 @@ class RunParams(Limits, kw_only=True):
     ack_timeout_s: Annotated[float, Meta(gt=0, le=10**7)] | None = None
     additions: Additions = Additions()
     wishes: Wishes = Wishes()
-
-
-class RerunParams(WaveTarget, kw_only=True):
-    action: Literal["request", "get", "clear"] = "request"
-    agents: tuple[str, ...] = ()
-    stage: str | None = None
-    reason: Text = ""
-
-
-class ProofParams(WaveTarget, kw_only=True):
-    action: Literal["register", "supersede", "revoke", "get"] = "get"
-    id: str | None = None
-    agent: str | None = None
-    artifacts: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
-    components: tuple[str, ...] = ()  # Each is an id, or id:level.
-    all_components: bool = False
-    completion: plan.Completion | None = None
-    durability: plan.Durability | None = None
-    proof: plan.ProofLevel | None = None
-    doc_impact: plan.DocImpact | None = None
-    detail: Text = ""
 
 
 @method("wave.run")
@@ -118,14 +91,12 @@ def _last_closed(call: Call, created: events.WaveCreated) -> Wave | None:
 
 def _draw_up(params: RunParams, repository: Repository) -> tuple[events.WaveCreated, list[str]]:
     cwd, work_tree, env = Path(params.cwd or ""), Path(repository.work_tree), params.env
-    loaded, notices = new_waves.read_plan(cwd / params.file, work_tree, params.lane, bool(params.additions.until))
-    if loaded.plan is None:
-        raise AssertionError("a wave file without errors has a plan")
-    contract = new_waves.contract_for(loaded.plan, params.additions)
+    plan, notices = new_waves.read_plan(cwd / params.file, work_tree, params.lane, bool(params.additions.until))
+    contract = new_waves.contract_for(plan, params.additions)
     if contract.holdouts and not contract.criteria:
         raise Invalid("no-checks", "A hold-out runs after the wave's checks, and it has none.", "Add --until CMD.")
-    new_waves.require_fit(loaded.plan, contract, work_tree, env)
-    options, executors, about_agents = new_waves.choose_agents(loaded.plan, params.wishes, env, cwd, work_tree)
+    new_waves.require_fit(plan, contract, work_tree, env)
+    options, executors, about_agents = new_waves.choose_agents(plan, params.wishes, env, cwd, work_tree)
     for name in {choice.name for choices in executors.values() for choice in choices} if params.cost_usd else ():
         new_goals.require_known_cost(name)
     created = events.WaveCreated(
@@ -133,8 +104,8 @@ def _draw_up(params: RunParams, repository: Repository) -> tuple[events.WaveCrea
         id=contract.id,
         project=repository.project,
         source=os.path.realpath(cwd / params.file),
-        plan=loaded.plan,
-        lock=loaded.lock,
+        plan=plan,
+        lock=fingerprint(plan),  # So it covers the role prompts, skills and configuration too.
         contract=contract,
         terms=events.Terms(options, executors, params.parallel, params.ack_timeout_s or ACK_TIMEOUT_S),
         budget=params.budget,
@@ -176,89 +147,3 @@ async def begun(call: Call, params: WaveTarget) -> object:
 
     await host.until(stream, has_begun)
     return shown(host, host.world[stream])
-
-
-@method("wave.status", "anyone")
-async def status(call: Call, params: WaveTarget) -> object:
-    return shown(call.host, find_wave(call, params))
-
-
-def _require_owner(call: Call, what: str) -> None:
-    if call.caller.kind != "owner":
-        raise Refused("owner-only", f"Only the owner may {what}.", "Post a request, or use goalctl agent ask.")
-
-
-@method("wave.rerun", "anyone")
-async def rerun(call: Call, params: RerunParams) -> object:
-    wave, applied = find_wave(call, params), None
-    if params.action != "get":
-        _require_owner(call, "have agents run again")
-    if params.action == "clear":
-        await call.decide(wave, lambda wave, _: owner.clear_reruns(wave))
-    elif params.action == "request":
-        stage = next((stage for stage, phase in PHASES.items() if params.stage in (stage, phase)), None)
-        applied = await call.decide(wave, lambda w, _: owner.request_rerun(w, params.agents, stage, params.reason))
-    wave = call.host.world.get(wave.stream, Wave)
-    waiting = [
-        {"id": name, "agents": r.agents, "stage": r.stage, "reason": r.reason} for name, r in wave.reruns.items()
-    ]
-    return {"wave": wave.id, "id": applied and f"rerun-{applied.seq}", "reruns": waiting}
-
-
-@method("wave.proof", "anyone")
-async def proof(call: Call, params: ProofParams) -> object:
-    wave, name = find_wave(call, params), params.id
-    if params.action != "get":
-        _require_owner(call, "register or revoke proof")
-    if params.action in ("revoke", "supersede") and name is None:
-        raise Invalid("which-bundle", "Name the bundle with --id.", "goalctl wave proof get lists them.")
-    if params.action == "revoke":
-        await call.decide(wave, lambda wave, _: owner.revoke_bundle(wave, params.id or ""))
-    elif params.action != "get":
-        bundle = await asyncio.to_thread(_bundle, wave.copy(), params)
-        applied = await call.decide(wave, lambda wave, _: owner.register_bundle(wave, bundle))
-        name = f"p{applied.seq}" if applied else None
-    bundles = [
-        {"id": key, "state": each.state, "agent": each.registered.agent, "artifacts": each.registered.artifacts}
-        for key, each in call.host.world.get(wave.stream, Wave).bundles.items()
-        if name in (None, key) and (params.agent or each.registered.agent).lower() == each.registered.agent.lower()
-    ]
-    return {"wave": wave.id, "id": name, "bundles": bundles}
-
-
-def _bundle(wave: Wave, params: ProofParams) -> events.BundleRegistered:
-    older = owner.require_active_bundle(wave, params.id or "") if params.action == "supersede" else None
-    named = params.agent or (older.agent if older else None)
-    if named is None or not params.artifacts:
-        raise Invalid("no-proof", "A bundle needs an agent and at least one file.", "Give --agent ID --artifact FILE.")
-    agent = wave.agent(owner.require_agent(wave, named))
-    given = {key: level for key in plan.ExitContract.__struct_fields__ if (level := getattr(params, key))}
-    owed = {promotion.component: promotion.level for promotion in wave.plan.promotions_of(agent)}
-    parts = (text.lower().partition(":") for text in (*(owed if params.all_components else ()), *params.components))
-    levels = [{"component": name, "level": level or owed.get(name, "inventoried")} for name, _, level in parts]
-    try:
-        components = msgspec.convert(levels, tuple[plan.Promotion, ...])
-    except msgspec.ValidationError:
-        hint = f"The levels: {', '.join(plan.COMPONENT_LEVELS)}"
-        raise Invalid("bad-level", "A component's level is not known.", hint) from None
-    return events.BundleRegistered(
-        agent.id,
-        tuple(_artifact(wave, name, params.cwd or "") for name in dict.fromkeys(params.artifacts)),
-        agent.exit_contract and replace(agent.exit_contract, **given),
-        components,
-        params.detail,
-        params.id if older else None,
-    )
-
-
-def _artifact(wave: Wave, name: str, cwd: str) -> events.Artifact:
-    """A file of the owner's, or else one in the wave's merged tree."""
-    place, repository = os.path.abspath(os.path.join(cwd, name)), find_repository(cwd)
-    inside = repository is not None and Path(place).is_relative_to(repository.work_tree)
-    path = os.path.relpath(place, repository.work_tree) if repository and inside else place
-    if digest := hash_file(place):
-        return events.Artifact(path, digest, place)
-    if wave.head and (digest := gitwork.find_files(Path(wave.project), wave.head, wave.carried, [path]).get(path)):
-        return events.Artifact(path, digest)
-    message = f"There is no file {clip(name, 300)}, here or in the merged work of {wave.id}."
-    raise Invalid("no-such-file", message, "Give a file that shows the work; goald hashes it again at closure.")

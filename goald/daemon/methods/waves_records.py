@@ -1,10 +1,11 @@
-"""A wave's coordination: posts and tasks, and the board, the summary, the ledger and the inboxes."""
+"""A wave's coordination: posts and tasks, and the status, the board, the summary, the ledger and the inboxes."""
 
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
 
+from goald.daemon.methods.queries import shown
 from goald.daemon.methods.registry import Call, method
 from goald.daemon.waves import verbs
 from goald.daemon.waves.speakers import WaveTarget, find_wave, speak, speaker_in
@@ -80,6 +81,11 @@ async def act(call: Call, params: ActParams) -> object:
     wave = find_wave(call, params)
     await speak(call, wave, lambda w, who: coordination.act(w, who, params.id, params.action, params.text, params.to))
     return board.task_view(coordination.find_task(call.host.world.get(wave.stream, Wave), params.id))
+
+
+@method("wave.status", "anyone")
+async def status(call: Call, params: WaveTarget) -> object:
+    return shown(call.host, find_wave(call, params))
 
 
 @method("wave.board", "anyone")

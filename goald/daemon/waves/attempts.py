@@ -18,7 +18,7 @@ from goald.daemon.host import Host
 from goald.daemon.layout import Layout
 from goald.daemon.reconciler import in_thread
 from goald.daemon.waves import gitwork, workspaces
-from goald.daemon.waves.workspaces import Start, env_in, merged_tracker, stored_env, workspace_of
+from goald.daemon.waves.workspaces import Start, env_in, merged_tracker, workspace_of
 from goald.domain.attempts import Usage
 from goald.domain.base import Event
 from goald.domain.evidence import OUTCOME, Review
@@ -47,7 +47,7 @@ def running_usage(stream: str) -> Usage:
 
 
 async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
-    wave, env = host.world.get(stream, Wave).copy(), stored_env(host.layout, stream)
+    wave, env = host.world.get(stream, Wave).copy(), host.layout.env_if_kept(stream)
 
     def over_budget() -> list[Event]:
         wave = host.world.get(stream, Wave)
@@ -89,7 +89,7 @@ async def run_attempt(host: Host, stream: str, started: AttemptStarted) -> None:
 
 
 @functools.cache
-def _own_skills() -> dict[str, str]:
+def own_skills() -> dict[str, str]:
     texts = {name: (files("goald_adapters") / "skills" / name / "SKILL.md") for name in (CONDUCT_SKILL, RESIDENT_SKILL)}
     return {name: file.read_text("utf-8").split("---\n", 2)[2].strip() for name, file in texts.items()}
 
@@ -122,7 +122,7 @@ def _agent_order(host: Host, wave: Wave, started: AttemptStarted) -> AgentOrder:
     return AgentOrder(
         agent=started.executor,
         role="worker",
-        prompt=agent_prompt(wave, started, _own_skills()),
+        prompt=agent_prompt(wave, started, own_skills()),
         project=Path(wave.project),
         workspace=workspace,
         folder=folder,

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from goald.domain.waves.plan import WHOLE_REPOSITORY, covers
 from goald.execution import clones
 from goald.files import remove_folder
 from goald.proof.git import Git, git_dir_of
@@ -15,7 +16,6 @@ from goald.proof.store import Store
 
 _STAGES_OF_A_CONFLICT = ("1", "2", "3")  # The base, ours and theirs.
 _PRISTINE = "pristine.git"
-_PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 
 
 def make_first_clone(project: Path, clone: Path, commit: str, branch: str, env: Mapping[str, str]) -> None:
@@ -61,7 +61,7 @@ def merge(project: Path, ours: str, theirs: str, message: str, env: Mapping[str,
         return theirs if base == ours else ours, []
     with tempfile.TemporaryDirectory(prefix="goald-merge-") as scratch:
         git = clones.Git(project, env, GIT_INDEX_FILE=f"{scratch}/index")
-        git(*_PLAIN_INDEX, "read-tree", "-i", "-m", "--aggressive", base, ours, theirs)
+        git(*clones.PLAIN_INDEX, "read-tree", "-i", "-m", "--aggressive", base, ours, theirs)
         unmerged: dict[str, dict[str, tuple[str, str]]] = {}
         for entry in filter(None, git("ls-files", "--unmerged", "-z").split("\0")):
             summary, _, path = entry.partition("\t")
@@ -70,8 +70,7 @@ def merge(project: Path, ours: str, theirs: str, message: str, env: Mapping[str,
         if conflicts := [path for path, sides in unmerged.items() if not _merge_file(project, git, path, sides)]:
             return ours, conflicts
         tree = git("write-tree")
-    identity = [argument for key, value in git.identity().items() for argument in ("-c", f"{key}={value}")]
-    return git(*identity, "commit-tree", "--no-gpg-sign", "-p", ours, "-p", theirs, tree, stdin=message.encode()), []
+    return git.commit(tree, (ours, theirs), message), []
 
 
 def _merge_file(project: Path, git: clones.Git, path: str, sides: dict[str, tuple[str, str]]) -> bool:
@@ -87,7 +86,7 @@ def _merge_file(project: Path, git: clones.Git, path: str, sides: dict[str, tupl
             return False
         merged = git("hash-object", "-w", "--no-filters", ours)
     mode = sides["3" if sides["1"][0] == sides["2"][0] else "2"][0]
-    git(*_PLAIN_INDEX, "update-index", "-z", "--index-info", stdin=os.fsencode(f"{mode} {merged}\t{path}\0"))
+    git(*clones.PLAIN_INDEX, "update-index", "-z", "--index-info", stdin=os.fsencode(f"{mode} {merged}\t{path}\0"))
     return True
 
 
@@ -97,8 +96,7 @@ def git_dir_of_project(project: Path) -> Path:
 
 def find_files(project: Path, commit: str, carried: Mapping[str, str], paths: Iterable[str]) -> dict[str, str]:
     """The SHA-256 of each of these that the commit has or that is carried along; empty for a folder."""
-    wanted = [path for path in dict.fromkeys(paths) if path.isprintable() and ".." not in path.split("/")]
-    wanted = [path for path in wanted if not path.startswith("/")]
+    wanted = [path for path in dict.fromkeys(paths) if path.isprintable() and covers([WHOLE_REPOSITORY], path)]
     if not wanted:
         return {}
     git_dir, names = git_dir_of_project(project), {path: path.removeprefix("./").rstrip("/") for path in wanted}

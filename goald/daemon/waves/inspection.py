@@ -67,11 +67,12 @@ def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tra
     layout, number = host.layout, turn.attempt.number
     owed = workspaces.owed_by(agent, turn.attempt.stage)
     owned = workspaces.paths_of(wave, agent, turn.attempt.stage)
-    carried = carrying.collect(tracker, owned, start.placed, host.blobs)
+    outside = tracker.outside()
+    carried = carrying.collect(tracker.workspace, outside, owned, start.placed, host.blobs)
     began = (layout.attempt(wave.stream, number) / START_FILE).stat().st_mtime
     folder = workspaces.saved_files_of(layout, wave) / f"agent-{agent.id}"
     folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    ignored = carrying.save_the_rest(tracker, owned, start.placed | carried, began, folder)
+    ignored = carrying.save_the_rest(tracker.workspace, outside, owned, start.placed | carried, began, folder)
     closure = turn.account.reading.last(markers.DocClosure)
     sought = [*owed, *(closure.paths if closure else ())]
     found = gitwork.find_files(Path(wave.project), work.commit, start.placed | carried, sought)

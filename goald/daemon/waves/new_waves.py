@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goald.contracts.waves import LoadedWave, load_wave
+from goald.contracts.waves import load_wave
 from goald.daemon import new_goals
 from goald.daemon.contract_files import with_additions
 from goald.daemon.run_options import Wishes, installed_agent, settle_options
@@ -27,13 +27,13 @@ def wave_id(lane: str, number: int) -> str:
     return f"{lane}-wave-{number}"
 
 
-def read_plan(path: Path, work_tree: Path, lane: str | None, has_checks: bool) -> tuple[LoadedWave, list[str]]:
+def read_plan(path: Path, work_tree: Path, lane: str | None, has_checks: bool) -> tuple[WavePlan, list[str]]:
     loaded = load_wave(path, work_tree, lane)
     problems = [problem for problem in loaded.problems if not (has_checks and "has no checks" in problem.message)]
     if loaded.plan is None:
         errors = [str(problem) for problem in problems if problem.level == "error"][:PROBLEMS_SHOWN_MAX]
         raise Invalid("bad-wave", "\n".join(errors), "Mend the file. goalctl validate checks it without running it.")
-    return loaded, list(map(str, problems))
+    return loaded.plan, list(map(str, problems))
 
 
 def contract_for(plan: WavePlan, additions: Additions) -> Contract:

@@ -79,8 +79,7 @@ def speaker_in(call: Call, wave: Wave) -> str:
 
 
 def redactor_for(call: Call, wave: Wave) -> Redactor:
-    layout = call.host.layout
-    return Redactor(layout.env(wave.stream) if call.caller.stream and layout.has_env(wave.stream) else {})
+    return Redactor(call.host.layout.env_if_kept(wave.stream))
 
 
 async def speak(call: Call, wave: Wave, command: Callable[[Wave, str], Sequence[Event]]) -> Applied | None:

@@ -39,7 +39,7 @@ async def reporting_failure(host: Host, stream: str, is_wanted: Callable[[Wave],
         if not isinstance(error, GoaldError | Abandoned | OSError):
             log().exception("wave_step_failed", stream=stream)
         cause = f"{error.message} {error.hint}".strip() if isinstance(error, GoaldError) else repr(error)
-        cause = Redactor(workspaces.stored_env(host.layout, stream)).text(cause)
+        cause = Redactor(host.layout.env_if_kept(stream)).text(cause)
 
         def record(transaction: Transaction) -> None:
             wave = transaction.world.get(stream, Wave)

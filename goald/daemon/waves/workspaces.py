@@ -73,10 +73,6 @@ def attempt_tracker(layout: Layout, wave: Wave, agent: str, number: int) -> Trac
     return Tracker(store_of(layout, wave.project), workspace_of(layout, wave, agent), folder)
 
 
-def stored_env(layout: Layout, stream: str) -> dict[str, str]:
-    return layout.env(stream) if layout.has_env(stream) else {}
-
-
 def variables_in(layout: Layout, wave: Wave, workspace: Path) -> dict[str, str]:
     """What points the owner's environment at this clone, so that its own code runs and not the project's."""
     merged = workspace_of(layout, wave)

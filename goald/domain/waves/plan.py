@@ -126,9 +126,6 @@ class WavePlan(Record, frozen=True):
     skills: tuple[Skill, ...] = ()  # The project's own text for the skills that agents name, where it has one.
     default_cli: str | None = None
 
-    def agent(self, agent_id: str) -> WaveAgent | None:
-        return next((agent for agent in self.agents if agent.id == agent_id), None)
-
     def agents_in(self, stage: Stage) -> tuple[WaveAgent, ...]:
         return tuple(agent for agent in self.agents if stage in agent.stages)
 
