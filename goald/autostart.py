@@ -1,7 +1,9 @@
 """Starts the daemon for a client that found none."""
 
+import contextlib
 import fcntl
 import os
+import re
 import subprocess
 import sys
 import time
@@ -17,7 +19,9 @@ T = TypeVar("T")
 ALREADY_RUNNING_STATUS = 3
 DAEMON_LOG_BYTES_MAX = 16 << 20
 SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS", "LISTEN_PID", "LISTEN_FDNAMES")
+_LOCKS = Path("/proc/locks")
 _START_WAIT_S = 600  # A first start after an upgrade replays the whole log.
+HOLDER_WAIT_S = 15  # For a daemon that is on its way out, or that was started in another way.
 
 
 def lock_home(home: Path) -> int | None:
@@ -29,6 +33,17 @@ def lock_home(home: Path) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def silent_holder(home: str) -> GoaldError | None:
+    """For a caller whom no daemon has answered. It takes no lock, since that could turn away one that is starting."""
+    with contextlib.suppress(OSError):
+        for pid in re.findall(rf"(?m)^\d+: FLOCK .* (\d+) \w+:\w+:{os.stat(home).st_ino} ", _LOCKS.read_text()):
+            if home in map(os.path.realpath, Path("/proc", pid, "fd").iterdir()):
+                message = f"Process {pid} holds {home}, but does not answer on its socket."
+                hint = f"It may be reading a long log. If its socket was removed: kill {pid}. Running rounds go on."
+                return GoaldError("no-answer", message, hint)
+    return None
 
 
 def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
@@ -45,11 +60,14 @@ def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
             return connection
         log = Path(home, "daemon.log")
         daemon, log_start = None, 0
-        deadline = time.monotonic() + _START_WAIT_S
+        began = time.monotonic()
         while (connection := connect()) is None:
-            if daemon is None or daemon.poll() == ALREADY_RUNNING_STATUS:
+            waited_s = time.monotonic() - began
+            if daemon is None or (daemon.poll() == ALREADY_RUNNING_STATUS and waited_s < _START_WAIT_S):
+                if waited_s > HOLDER_WAIT_S and (silence := silent_holder(home)):
+                    raise silence
                 daemon, log_start = _spawn(home, log)
-            elif daemon.returncode is not None or time.monotonic() > deadline:
+            elif daemon.returncode is not None or waited_s > _START_WAIT_S:
                 last_words = log.read_bytes()[log_start:].decode(errors="replace").strip().removeprefix("goald: ")
                 raise GoaldError("no-start", f"The daemon did not start. {last_words[-2000:]}", f"Its log is {log}")
             time.sleep(0.005)

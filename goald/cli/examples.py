@@ -25,5 +25,5 @@ EXAMPLES = {
     "install": ("install claude", "install systemd"),
     "uninstall": ("uninstall claude",),
     "doctor": ("doctor", "doctor --strict"),
-    "daemon": ("daemon status", "daemon stop"),
+    "daemon": ("daemon status", "daemon restart"),
 }

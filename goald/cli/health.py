@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from goald import service_manager as systemd
+from goald.autostart import silent_holder
 from goald.client import Client, Unreachable
 from goald.daemon.identity import ancestors
 from goald.daemon.layout import Layout
@@ -44,12 +45,14 @@ def daemon_check(client: Client) -> Check:
         state = client.call("daemon.status")
     except GoaldError as error:
         if isinstance(error, Unreachable) and error.code == "no-daemon":
+            if silence := silent_holder(client.home):
+                return check("daemon", "fail", silence.message, silence.hint)
             return check("daemon", "pass", "It is not running. Any other goalctl command starts it.")
         stuck = "End it with kill. Running rounds go on."
         return check("daemon", "fail", error.message, stuck if isinstance(error, Unreachable) else error.hint)
     if state["version"] != __version__:
         message = f"It is version {state['version']}, but this goalctl is {__version__}."
-        return check("daemon", "warn", message, "goalctl daemon stop")
+        return check("daemon", "warn", message, "goalctl daemon restart")
     return check("daemon", "pass", f"goald {__version__} is running as process {state['pid']}.")
 
 

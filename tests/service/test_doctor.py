@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from goald.errors import Refused
+from goald import autostart
+from goald.errors import GoaldError, Refused
 from goald.journal import lines
 from goald.journal.repair import Salvage, verify
 from tests.support.contracts import command, write_contract
@@ -64,6 +65,21 @@ def test_a_new_machine_is_sound_and_stays_untouched(host):
         by_name(report)
     )
     assert not host.home.exists()
+
+
+def test_a_daemon_whose_socket_was_removed_is_named_and_not_waited_for(host, monkeypatch):
+    pid = host.json("daemon", "start")["pid"]
+    (host.home / "goald.sock").rename(host.home / "moved")
+    try:
+        assert f"kill {pid}" in host.ctl("daemon", "stop", expect=1).stderr
+        assert f"kill {pid}" in by_name(host.json("doctor", expect=1))["daemon"]["fix"]
+        monkeypatch.setattr(autostart, "HOLDER_WAIT_S", 0.01)
+        with pytest.raises(GoaldError, match=f"Process {pid} holds"):
+            autostart.start_daemon(str(host.home), lambda: None)
+    finally:
+        (host.home / "moved").rename(host.home / "goald.sock")
+    assert host.json("daemon", "restart")["pid"] not in (pid, None)
+    assert "has stopped" in host.ctl("daemon", "stop").stdout
 
 
 def test_strict_counts_a_missing_sandbox_as_a_fault(host, tools):
