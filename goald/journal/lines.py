@@ -82,3 +82,8 @@ def read_in_order(batch: list[bytes], first_seq: int) -> tuple[list[Event], str 
             return events, f"event {seq} should be here, not event {event.seq}"
         events.append(event)
     return events, None
+
+
+def line_start(kind: type[Event]) -> bytes:
+    """How each line of such an event begins."""
+    return b'{"type":"%b"' % str(kind.__struct_config__.tag).encode()

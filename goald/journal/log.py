@@ -141,13 +141,14 @@ class Log:
             with self.segments[-1].open("rb") as file:
                 os.fsync(file.fileno())
 
-    def lines_at(self, offsets: Iterable[int]) -> Iterator[tuple[bytes, Event]]:
+    def lines_at(self, offsets: Iterable[int], without: tuple[bytes, ...] = ()) -> Iterator[tuple[bytes, Event]]:
+        """A line that starts with one of `without` is left out undecoded."""
         for index, group in itertools.groupby(offsets, self._segment_index):
             with self.segments[index].open("rb") as file:
                 for offset in group:
                     file.seek(offset - self._starts[index])
-                    line = file.readline()
-                    yield line, self.event_in(line, offset)
+                    if not (line := file.readline()).startswith(without):
+                        yield line, self.event_in(line, offset)
 
     def lines_from(self, offset: int, bytes_hint: int) -> list[bytes]:
         """About that many bytes of whole lines, from one segment."""

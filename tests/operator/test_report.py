@@ -61,6 +61,14 @@ def test_a_goal_has_its_first_run_every_run_and_each_round(night):
     assert "+Minutes are parsed." in report["patch"]
 
 
+def test_work_under_way_is_not_counted_as_broken(host):
+    host.repo()
+    host.run("sleep 600", "--detach", expect=None)
+    host.until_status("running")
+    head, *rest = host.ctl("report").stdout.splitlines()
+    assert head.endswith("so far  1 at work") and "BROKEN" not in "".join(rest)
+
+
 def test_a_pass_on_the_tree_that_failed_shows_as_flaky(host):
     host.repo()
     host.run(f'touch "$SHARED/mood"; {CLAIM}', until='test -e "$SHARED/mood"', expect=None)

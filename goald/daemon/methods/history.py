@@ -34,11 +34,11 @@ class PastParams(StatusParams, kw_only=True):
         return (self.seq is not None and seq > self.seq) or (self.time is not None and at > self.time)
 
 
-async def events_of(host: Host, streams: Iterable[str]) -> AsyncIterator[list[Event]]:
+async def events_of(host: Host, streams: Iterable[str], without: tuple[bytes, ...] = ()) -> AsyncIterator[list[Event]]:
     """The events that these streams have now, in order and a few at a time."""
     offsets = heapq.merge(*[list(host.journal.offsets(stream)) for stream in streams])
     while some := list(itertools.islice(offsets, EVENTS_PER_TURN)):
-        yield [event for _, event in host.journal.log.lines_at(some)]
+        yield [event for _, event in host.journal.log.lines_at(some, without)]
         await asyncio.sleep(0)
 
 

@@ -15,11 +15,13 @@ from goald.daemon.secret_values import without_marked
 from goald.daemon.waves.workspaces import workspace_of
 from goald.domain.base import Subject
 from goald.domain.batches.state import Batch
+from goald.domain.goals.events import NoteAdded
 from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL
 from goald.domain.schedules import Schedule
 from goald.domain.waves.state import Wave
 from goald.errors import GoaldError, Invalid
+from goald.journal.lines import line_start
 from goald.projections.report.changes import changes_between
 from goald.projections.report.goal_history import GoalHistory
 from goald.projections.report.model import Report, goal_report, group_report, wave_report
@@ -31,6 +33,7 @@ from goald.repos import find_repository
 NIGHT = timedelta(hours=24)
 PATCH_BYTES_MAX = 1 << 20  # For one goal.
 PATCHES_BYTES_MAX = 4 << 20  # For all of a report's goals.
+_NOTES = (line_start(NoteAdded),)  # The state has those that a report shows.
 
 
 class ReportParams(Target, kw_only=True):
@@ -96,7 +99,7 @@ async def report_of(host: Host, subject: Subject, detail: Detail) -> Report:
     if not isinstance(subject, Goal | Wave):
         raise Invalid("wrong-kind", f"{subject.id} is a {subject.kind}, which has no report.", "See goalctl batch list")
     subject, history = subject.copy(), GoalHistory() if isinstance(subject, Goal) else WaveHistory()
-    async for events in events_of(host, [subject.stream]):
+    async for events in events_of(host, [subject.stream], without=_NOTES):
         for event in events:
             history.take(event)
     tree_now = None

@@ -22,12 +22,13 @@ from goald.domain.batches.state import Batch
 from goald.domain.contract import fingerprint
 from goald.domain.waves.state import Wave
 from goald.files import remove_folder, replace_file
+from goald.journal.lines import line_start
 from goald.settings import load_settings
 
 RETRY_S_MIN, RETRY_S_MAX = 5.0, 900.0
 COURIER_S_MAX = 1800
 _PAGE_BYTES = 256 << 10
-_LINE_STARTS = tuple(b'{"type":"%b"' % str(kind.__struct_config__.tag).encode() for kind in TOLD_OF)
+_LINE_STARTS = tuple(map(line_start, TOLD_OF))
 
 
 class Notifications:

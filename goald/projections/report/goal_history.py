@@ -22,8 +22,6 @@ class GoalHistory(History):
         self._world = empty_world()
 
     def take(self, event: Event) -> None:
-        if isinstance(event, events.NoteAdded):
-            return
         self._world.evolve(event)
         goal = self._world.get(event.stream, Goal)
         match event:

@@ -45,9 +45,13 @@ def size_line(report: Data) -> str:
     return f"{count(stat['files'], 'file')}, +{stat['added']:,} -{stat['removed']:,}" if stat else ""
 
 
+def is_at_work(report: Data) -> bool:
+    return not report["at_rest"] and report["result"] != "BLOCKED"
+
+
 def standing(report: Data) -> list[str | Toned]:
     reason = f" ({report['reason']})" if report["reason"] else ""
-    so_far = "" if report["at_rest"] or report["result"] == "BLOCKED" else " so far"
+    so_far = " so far" if is_at_work(report) else ""
     return [toned(report["result"]), dim(so_far), dim(f"  {report['status']}{reason}")]
 
 

@@ -15,7 +15,6 @@ from goald.projections.report.blocks import (
     Paragraph,
     Quoted,
     Timeline,
-    Toned,
     bullets,
     code,
     dim,
@@ -24,11 +23,12 @@ from goald.projections.report.blocks import (
     table,
     toned,
 )
-from goald.projections.report.goal_page import facts, goal_sections, size_line, spend_line, standing
+from goald.projections.report.goal_page import facts, goal_sections, is_at_work, size_line, spend_line, standing
 from goald.text import count, one_line
 from goald.units import local_time
 
 NAMES_SHOWN_MAX = 8
+_AT_WORK = "at work"
 _RESULTS_WORST_FIRST = ("BLOCKED", "BROKEN", "PARTIAL", "WORKING")
 
 
@@ -97,10 +97,11 @@ def _contents(parts: Sequence[Data]) -> str:
 
 
 def _tally(report: Data) -> Line:
-    counts = ", ".join(
-        f"{report['results'][word]} {word}" for word in _RESULTS_WORST_FIRST if word in report["results"]
-    )
-    return [toned(report["result"]), dim(f"  {counts}")] if report["result"] else ""
+    """Work that is under way has not broken, however red it still is."""
+    words = Counter(_AT_WORK if is_at_work(part) else part["result"] for part in report["goals"])
+    counts = ", ".join(f"{words[word]} {word}" for word in (*_RESULTS_WORST_FIRST, _AT_WORK) if word in words)
+    so_far = " so far" if _AT_WORK in words else ""
+    return [toned(report["result"]), dim(f"{so_far}  {counts}")] if report["result"] else ""
 
 
 def _head(part: Data) -> Line:
@@ -131,8 +132,8 @@ def _overview(parts: Sequence[Data]) -> list[Block]:
     rows: list[list[Line]] = [
         [
             [strong(part["id"])],
-            [toned(part["result"])],
-            [Toned(part["reason"] or part["status"], "")],
+            [dim(_AT_WORK) if is_at_work(part) else toned(part["result"])],
+            part["reason"] if part["status"] == "needs-decision" else part["status"],
             part["progress"].partition(" ")[0],
             size_line(part),
             spend_line(part),
