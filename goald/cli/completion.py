@@ -64,9 +64,9 @@ complete -c goalctl -f -a '(__goalctl_offers)'
 }
 _EXAMPLES = """\
 examples:
-  goalctl completion bash > ~/.local/share/bash-completion/completions/goalctl
+  echo 'source <(goalctl completion bash)' >> ~/.bashrc
   echo 'source <(goalctl completion zsh)' >> ~/.zshrc
-  goalctl completion fish > ~/.config/fish/completions/goalctl.fish"""
+  echo 'goalctl completion fish | source' >> ~/.config/fish/config.fish"""
 
 
 def add_completion_arguments(parser: argparse.ArgumentParser) -> None:

@@ -74,6 +74,7 @@ def demo(args: argparse.Namespace) -> int:
         finally:
             with contextlib.suppress(Unreachable), Client(autostart=False) as client:
                 stop(client, client.call("daemon.status")["pid"])
+    sys.stdout.flush()  # In a pipe, the verdict would otherwise come last.
     say("\nThe scratch repository is gone. In a project of your own:")
     say('  goalctl run "make the tests pass" --until "pytest -q"')
     return status

@@ -72,7 +72,7 @@ def run(arguments: list[str]) -> int:
     if name in ("help", "-h", "--help"):
         print(overview())
         return 0
-    if name == "--version":
+    if name in ("version", "--version"):
         print(f"goalctl {__version__}")
         return 0
     if name not in COMMANDS:
