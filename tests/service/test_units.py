@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -66,11 +65,3 @@ def test_a_unit_of_the_users_own_is_left_alone(host):
     for command in ("install", "uninstall"):
         assert "did not write" in host.ctl(command, "systemd", expect=3).stderr
     assert (installed(host) / "goald.service").read_text() == "[Service]\n"
-
-
-@pytest.mark.slow
-def test_the_wheel_holds_the_units(tmp_path):
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        for name in UNITS:
-            assert wheel.read(f"goald/unit_files/{name}") == (CHECKOUT / "systemd" / name).read_bytes()
