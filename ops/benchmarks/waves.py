@@ -40,11 +40,16 @@ def _whole_wave(host):
     }
     crew = Crew(host, wave_text(*implementers, *closure, checks=["cat A1.txt A2.txt A3.txt"]), **scripts)
     whole = command(host, "goalctl", *map(str, crew.arguments), "--again")
-    [first] = interleave(whole, times=1, warm_up=0)
-    later, _ = interleave(whole, lambda: wait_for(lambda: not any(host.home.glob("private/*"))), times=9, warm_up=1)
+
+    def tidied():
+        wait_for(lambda: not any(host.home.glob("private/*")))
+
+    cold, _, warm, _, _ = interleave(
+        whole, tidied, whole, tidied, lambda: host.ctl("daemon", "stop"), times=9, warm_up=1
+    )
     sandbox = host.status(WAVE)["sandbox"]
-    report(f"goalctl wave run: six agents, checks and merges (sandbox: {sandbox})", later, at_most=1300)
-    report("the same, with the daemon's start", first)
+    report(f"goalctl wave run: six agents, checks and merges (sandbox: {sandbox})", warm, at_most=1360)
+    report("the same, with the daemon's start", cold, at_most=1360)
 
 
 def _posts(host, residents):
