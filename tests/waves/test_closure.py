@@ -205,6 +205,7 @@ def test_a_rerun_blocks_until_applied_and_invalidates_the_later_stages(host):
 
 @pytest.mark.slow
 def test_killing_the_daemon_in_any_stage_reruns_no_agent(host):
+    """Coordination: the log is the only authority, so a wave and its signals can be rebuilt from it alone."""
     crew = Crew(host, WHOLE_WAVE, **{name: f"await go-{name}; {script}" for name, script in WHOLE_SCRIPTS.items()})
     crew.run("--detach")
     for name in WHOLE_SCRIPTS:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from goald.domain.attempts import Usage
+from goald.domain.attempts import Failure, Usage
 from goald.domain.contract import Budget
 from goald.domain.goals.events import DecisionOpened
 from goald.domain.goals.state import Goal
@@ -72,16 +72,18 @@ def topped_up(budget: Budget, extra: Budget, rounds: int, wall_s: float, usage: 
     )
 
 
+def failed_too_often(who: str, failures: int, last: Failure | None, notices: tuple[str, ...]) -> str:
+    """Why it is not tried again after this many spoiled attempts in a row, if it is not."""
+    if failures < (FAILURES_MAX[last.kind] if last else OTHER_FAILURES_MAX):
+        return ""
+    cause = last.message if last else " ".join(notices) or "its process was ended from outside"
+    return f"{who} failed {count(failures, 'time')}, and no round was charged: {one_line(cause, 600)}"
+
+
 def provider_stop(goal: Goal) -> DecisionOpened | None:
-    ended = goal.last_attempt
-    if ended is None or not goal.counters.failures:
-        return None
-    if goal.counters.failures < (FAILURES_MAX[ended.failure.kind] if ended.failure else OTHER_FAILURES_MAX):
-        return None
-    cause = ended.failure.message if ended.failure else " ".join(ended.notices) or "its process was ended from outside"
-    what = "Could not verify: the reviewer" if goal.unjudged else "The agent"
-    times = count(goal.counters.failures, "time")
-    return DecisionOpened("provider", f"{what} failed {times}, and no round was charged: {one_line(cause, 600)}")
+    ended, who = goal.last_attempt, "Could not verify: the reviewer" if goal.unjudged else "The agent"
+    why = failed_too_often(who, goal.counters.failures, ended.failure, ended.notices) if ended else ""
+    return DecisionOpened("provider", why) if why else None
 
 
 def limit_stop(goal: Goal, now: datetime) -> DecisionOpened | None:

@@ -4,12 +4,11 @@ from datetime import datetime
 
 from goald.domain.attempts import Usage
 from goald.domain.base import World
-from goald.domain.goals.limits import FAILURES_MAX, OTHER_FAILURES_MAX, ROUNDS_BACKSTOP, Spent, spending
+from goald.domain.goals.limits import ROUNDS_BACKSTOP, Spent, failed_too_often, spending
 from goald.domain.goals.terms import AgentChoice
 from goald.domain.providers import limited_until
 from goald.domain.waves.events import REVIEWER
 from goald.domain.waves.state import Tries, Wave
-from goald.text import count, one_line
 
 ROUNDS_PER_AGENT_BACKSTOP = 10
 
@@ -37,11 +36,7 @@ def gave_up(wave: Wave, agent: str) -> str:
     """Why the agent is not tried again, if it is not."""
     tries = tries_of(wave, agent)
     last = tries.last
-    if last is None or tries.failures < (FAILURES_MAX[last.failure.kind] if last.failure else OTHER_FAILURES_MAX):
-        return ""
-    cause = last.failure.message if last.failure else " ".join(last.notices) or "its process was ended from outside"
-    times = count(tries.failures, "time")
-    return f"{agent or 'The reviewer'} failed {times}, and no round was charged: {one_line(cause, 600)}"
+    return failed_too_often(agent or "The reviewer", tries.failures, last.failure, last.notices) if last else ""
 
 
 def executor_for(wave: Wave, agent: str, world: World, now: datetime) -> AgentChoice | datetime:
