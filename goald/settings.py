@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from goald.contracts.problems import unfenced
 from goald.domain.attempts import Usage
 from goald.errors import Invalid
 from goald.home import xdg_folder
@@ -103,7 +104,7 @@ def load_settings() -> Settings:
     path = settings_path()
     try:
         # Text copied from a web page has no-break spaces, which TOML does not take for spaces.
-        text = path.read_text(encoding="utf-8-sig").replace("\u00a0", " ")
+        text = unfenced(path.read_text(encoding="utf-8-sig").replace("\u00a0", " "))
         settings = msgspec.convert(tomllib.loads(text), Settings, dec_hook=lambda _, value: Duration(value))
     except FileNotFoundError:
         return Settings()

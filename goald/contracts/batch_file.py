@@ -9,7 +9,9 @@ from typing import Annotated, ClassVar, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from goald.contracts import fields
+from goald.contracts.goal_v1_types import shaped
 from goald.contracts.load import Loaded, find_contract, is_batch_file, load
+from goald.contracts.names import GIVEN_ID_PATTERN
 from goald.contracts.plans import find_cycle
 from goald.contracts.problems import InvalidFile, Level, Problem, Report, read_text
 from goald.contracts.yaml_reader import read_yaml
@@ -42,7 +44,7 @@ _FileOrListed = Annotated[_Listed, BeforeValidator(lambda value: {"file": value}
 
 
 class BatchFile(_Strict):
-    id: fields.Word | None = None
+    id: Annotated[str, shaped(GIVEN_ID_PATTERN, "letters, digits, - and _", "Write `id: {slug}`.")] | None = None
     concurrency: _Count | None = None
     setup: fields.Text | None = None
     stop_at: fields.Word | None = None

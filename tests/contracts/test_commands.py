@@ -46,6 +46,9 @@ def test_validate_reads_a_batch_file_and_its_goals(goalctl, tmp_path):
     files = json.loads(goalctl("validate", "good.yaml", "a.yaml", "bad.yaml", "--json").stdout)["files"]
     assert [(file["format"], file["valid"]) for file in files] == [("batch", True), ("goal/v1", True), (None, False)]
     assert [(p["file"], p["line"]) for p in files[2]["problems"]] == [(str(tmp_path / "b.yaml"), 53)]
+    write_files(tmp_path, {"id.yaml": "id: At night\ngoals: a.yaml", "time.yaml": "stop_at: dawn\ngoals: a.yaml"})
+    said = goalctl("validate", "id.yaml", "time.yaml").stderr
+    assert "Write `id: at-night`" in said and "'dawn' is not a time" in said
 
 
 def test_a_folder_of_goals_drops_no_prd_for_its_spelling(tmp_path):

@@ -179,6 +179,11 @@ def test_host_mode_refuses_an_essential_verifier_criterion():
     only_problem(loaded(GOAL, *host, "id: C5", "id: C5\n    essential: false"), "warning")
 
 
+def test_a_goal_that_only_people_and_reviewers_judge_warns():
+    changes = [text for name in ("C1", "C2", "C4") for text in (f"id: {name}", f"id: {name}\n    essential: false")]
+    assert "host can run" in only_problem(loaded(GOAL, *changes), "warning").message
+
+
 def test_a_stdout_expectation_still_requires_exit_zero():
     """A command that prints the right words and then fails must not pass."""
     assert checks(GOAL, "exit: 0, ", "")[0].exit == 0

@@ -19,6 +19,7 @@ def read(tmp_path, monkeypatch):
 def test_settings_as_people_save_them(read):
     settings = read('\ufeffagent =\u00a0"codex"\r\ncheck_timeout = "2 H"\r\n[agents.codex]\r\nmodel = "m"')
     assert (settings.agent, settings.check_timeout.seconds, settings.for_agent("codex").model) == ("codex", 7200, "m")
+    assert read('```toml\nagent = "codex"\n```\n').agent == "codex"
 
 
 @pytest.mark.parametrize(
