@@ -7,6 +7,7 @@ show whose they were, that goes for every subject that was unfinished at the tim
 
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -47,8 +48,8 @@ class Verified(NamedTuple):
 
 def verify(folder: Path) -> Verified:
     """Checks and folds every line, trusting no index. It changes nothing, and raises `Damaged`."""
-    finished: dict[str, bytes] = {}  # Packed, they take far less memory.
-    log, world, seq = Log(folder), World(lambda stream: unpack_state(finished[stream])), 0
+    finished: dict[str, bytes] = {}  # Packed and compressed, they take far less memory.
+    log, world, seq = Log(folder), World(lambda stream: unpack_state(zlib.decompress(finished[stream]))), 0
     for block in log.blocks():
         for offset, event in zip(*block, strict=True):
             try:
@@ -56,7 +57,7 @@ def verify(folder: Path) -> Verified:
             except Exception:
                 raise log.damaged_at(offset, "the event does not follow from those before it") from None
         for stream in {event.stream for event in block.events if world.subjects[event.stream].finished}:
-            finished[stream] = pack_state(world.subjects.pop(stream))
+            finished[stream] = zlib.compress(pack_state(world.subjects.pop(stream)), level=1)
         seq += len(block.events)
     return Verified(seq, world, 0 if log.torn_at is None else max(log.end - log.torn_at, 0))
 
