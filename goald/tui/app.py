@@ -53,7 +53,7 @@ class Dashboard(App[None]):
         board.only_here = only_here
         self._first = first
         self._connection = Connection(home, folder)
-        self._feed = Feed(self._connection, board, self._take_news)
+        self._feed = Feed(self._connection, board, self._take_news, also=first)
         self._actions = Actions(self._connection, board, self.push_screen_wait, self._tell)
         self._decisions: dict[str, tuple[Data, Data]] = {}
         self._news: dict[str, Data] = {}

@@ -19,12 +19,14 @@ Listener = Callable[[Set[str], Set[str]], None]
 
 
 class Feed:
-    def __init__(self, connection: Connection, board: Board, listener: Listener) -> None:
+    def __init__(self, connection: Connection, board: Board, listener: Listener, also: str | None) -> None:
+        """`also` is a stream to list however long ago it ended."""
         self._connection, self._board, self._listener = connection, board, listener
         self._held: deque[Data] = deque(maxlen=HELD_EVENTS_MAX)
         self._moved: set[str] = set()  # Streams whose rows are out of date. Chatter changes no row.
         self._activity: dict[str, str] = {}
         self._applying = asyncio.Lock()
+        self._also = [also] if also else []
 
     async def run(self) -> None:
         while True:
@@ -50,6 +52,7 @@ class Feed:
             self._held.clear()
             board.take(opened["rows"], opened["events"])
             board.seq = opened["seq"]
+        self._moved.update(self._also)
         board.here, board.latest_seq, board.trouble = opened["project"], opened["seq"], ""
         board.hear()
         self._listener(board.rows.keys(), board.rows.keys())

@@ -10,13 +10,7 @@ from textual.containers import Vertical
 from textual.worker import WorkType
 
 from goald.errors import GoaldError
-from goald.projections.report.blocks import (
-    Data,
-    Line,
-    Paragraph,
-    Toned,
-    dim,
-)
+from goald.projections.report.blocks import Data, Line, Paragraph, Toned, dim
 from goald.projections.report.lines import lines_of
 from goald.tui.board import Board
 from goald.tui.connection import Connection

@@ -11,6 +11,7 @@ import pytest
 from goald.daemon.methods.dashboard import _read_output
 from goald.domain.goals.terms import AgentChoice
 from goald.tui import board
+from goald.tui.connection import Connection
 from tests.operator.night import HOSTILE, run_hostile
 from tests.operator.pilot import drive, read_until, terminal
 from tests.support.host import CLAIM, wait_for
@@ -229,6 +230,18 @@ def test_hostile_text_stays_text_in_every_tab_and_dialog(host):
             assert not {"\x1b", "\x07", "\u202e"} & set(top.screen) and HOSTILE not in top.screen
 
     drive(host, scenario, (200, 60))
+
+
+def test_a_goal_that_ended_too_long_ago_to_be_listed_still_opens_by_its_id(host, monkeypatch):
+    host.repo()
+    stream, call = host.run("echo fixed >value.txt")["stream"], Connection.call
+
+    async def with_none_listed(self, method, **params):
+        reply = await call(self, method, **params)
+        return reply | {"rows": []} if method == "dashboard.open" else reply
+
+    monkeypatch.setattr(Connection, "call", with_none_listed)
+    drive(host, lambda top: top.sees("verified: executed"), (100, 40), first=stream)
 
 
 def test_keys_that_arrive_in_one_burst_keep_their_order_and_their_meaning(host):
