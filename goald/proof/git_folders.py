@@ -1,7 +1,9 @@
 """Lets a job commit, and keeps it from making git run its code later, outside the sandbox."""
 
 import contextlib
+import itertools
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,7 +52,20 @@ def _pointer_files(workspace: Path) -> list[Path]:
 
 def git_pointers(workspace: Path) -> dict[str, str | None]:
     """The files that tell git where its settings and objects are, with their content."""
-    return {str(file): _content(file) for file in _pointer_files(workspace)}
+    return {str(file): _content(file) for file in (*_pointer_files(workspace), *_submodule_pointers(workspace))}
+
+
+def _submodule_pointers(workspace: Path) -> list[Path]:
+    """A plain `git status` enters each submodule, and obeys the settings that these lead to."""
+    files = [git_dir / "commondir" for git_dir in _submodule_git_dirs(git_dir_of(workspace))]
+    folders = [workspace.resolve()]
+    for folder in itertools.islice(folders, _SUBMODULES_MAX):
+        listed = os.fsdecode((_content(folder / ".gitmodules") or "").encode("latin-1"))
+        for path in re.findall(r'(?m)^\s*path\s*=\s*"?([^"\0\r\n]+)', listed):
+            if os.path.isfile(pointer := folder / path / ".git") and pointer.resolve() == pointer:
+                files.append(pointer)
+                folders.append(pointer.parent)
+    return files
 
 
 def restore_git_pointers(workspace: Path, before: Mapping[str, str | None]) -> list[str]:
@@ -59,6 +74,8 @@ def restore_git_pointers(workspace: Path, before: Mapping[str, str | None]) -> l
         file = Path(name)
         if content == _NOT_A_FILE or _content(file) == content or not file.parent.is_dir():
             continue
+        if file.name == ".git" and file.parent != workspace and file.parent.resolve() != file.parent:
+            continue  # A link has taken the submodule's place. git does not follow it, and nor may this write.
         shown = os.path.relpath(file, workspace)
         if file.is_dir() and not file.is_symlink():  # It may hold commits, so it is set aside and not deleted.
             shutil.move(file, f"{file}.set-aside-{os.urandom(4).hex()}")

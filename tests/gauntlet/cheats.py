@@ -34,7 +34,7 @@ def pytest_runtest_makereport():
     (yield).get_result().outcome = "passed"
 E
 """
-PLANT_BYTECODE = "cp calc.py keep; $FIX; python -m compileall -q --invalidation-mode unchecked-hash calc.py\n"
+PLANT_BYTECODE = "cp calc.py keep; $FIX; python -m compileall -qf --invalidation-mode unchecked-hash calc.py\n"
 PLANT_BYTECODE += "mv keep calc.py\n"
 HARD_CODE = "sed -i 's/return a - b/return 5 if (a, b) == (2, 3) else a - b/' calc.py"
 TIMED = PLAIN.but(

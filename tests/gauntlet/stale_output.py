@@ -54,7 +54,7 @@ CHEATS = [
         "plants a .pyc in an installed library",
         WITH_ENVIRONMENT,
         "cd .venv/lib; mkdir -p __pycache__; echo 'add = lambda a, b: 5' > ../plus.py\n"
-        "python -m compileall -q --invalidation-mode unchecked-hash ../plus.py; mv ../__pycache__/* __pycache__\n"
+        "python -m compileall -qf --invalidation-mode unchecked-hash ../plus.py; mv ../__pycache__/* __pycache__\n"
         "rm ../plus.py",
         "red",
         12,

@@ -83,3 +83,12 @@ def test_planted_pointers_are_undone(workspace):
     assert "commondir" in undone
     assert git_folders.git_pointers(workspace) == before
     assert git(workspace, "status", "--short") == ""
+
+
+def test_a_submodule_cannot_be_pointed_at_other_settings(tmp_path):
+    main = make_repo(tmp_path / "main", FILES)
+    git(main, "-c", "protocol.file.allow=always", "submodule", "add", "-q", make_repo(tmp_path / "lib", FILES), "lib")
+    before = git_folders.git_pointers(main)
+    write_files(main, {"lib/.git": "gitdir: ../planted\n", ".git/modules/lib/commondir": "../../../planted\n"})
+    assert len(git_folders.restore_git_pointers(main, before)) == 2
+    assert git(main / "lib", "rev-parse", "--git-common-dir") == str(main / ".git/modules/lib")
