@@ -7,7 +7,7 @@ from typing import Any
 
 from goald.cli import parsing
 from goald.cli.following import conclude, follow
-from goald.cli.output import print_json, say, show, styled
+from goald.cli.output import print_json, say, say_notices, show, styled
 from goald.cli.starting import add_agent_options, add_hand_off_arguments, add_proof_arguments, additions_of, wishes_of
 from goald.cli.status_text import show_table
 from goald.client import Client
@@ -105,8 +105,7 @@ def batch(args: argparse.Namespace) -> int:
 
 
 def _told(reply: dict[str, Any]) -> dict[str, Any]:
-    for notice in reply["notices"]:
-        say(one_line(notice, 1000))
+    say_notices(reply["notices"])
     return reply
 
 

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from goald.text import clip, encodable, excerpt, inert, tone_of
+from goald.text import clip, encodable, excerpt, inert, one_line, tone_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,6 +48,12 @@ def show(*parts: str) -> None:
 def say(*parts: str) -> None:
     """A line of progress or advice."""
     write_line(sys.stderr, *parts)
+
+
+def say_notices(notices: list[str]) -> None:
+    """Later lines are set in, so that none can pass for a notice of its own."""
+    for notice in notices:
+        say("\n  ".join(one_line(line, 1000) for line in notice.split("\n", 3)))
 
 
 def print_json(value: object) -> None:

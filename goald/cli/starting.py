@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from goald.cli.following import conclude, follow, pause_for_interrupt
-from goald.cli.output import say
+from goald.cli.output import say, say_notices
 from goald.cli.parsing import add_budget_arguments, budget_of, duration
 from goald.cli.status_text import limits_text
 from goald.client import Client
@@ -115,8 +115,7 @@ def _begin(client: Client, args: argparse.Namespace, **params: object) -> Any:
         **params,
     )
     view = begun["status"]
-    for notice in begun["notices"]:
-        say(one_line(notice, 1000))
+    say_notices(begun["notices"])
     who = [
         f"{role}: {one_line(view[role] or 'none', 60)}" for role in ("agent", "reviewer") if view["agent"] or view[role]
     ]

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     View = Mapping[str, Any]
 
+CRITERIA_SHOWN_MAX = 40
+
 
 def seconds_until(time: str) -> float:
     from datetime import UTC, datetime
@@ -82,8 +84,12 @@ def show_status(view: View) -> None:
 def _show_goal(view: View) -> None:
     if view["status"] != "done":
         field("limits", limits_text(view["budget"]))
-    for position, criterion in enumerate(sorted(view["criteria"], key=lambda each: each["status"] == "pass")):
+    criteria = sorted(view["criteria"], key=lambda each: (each["status"] != "fail", each["status"] == "pass"))
+    for position, criterion in enumerate(criteria[:CRITERIA_SHOWN_MAX]):
         show_criterion("" if position else "criteria", criterion)
+    if rest := [criterion["status"] for criterion in criteria[CRITERIA_SHOWN_MAX:]]:
+        counts = ", ".join(f"{rest.count(status):,} {status}" for status in dict.fromkeys(rest))
+        field("", f"and {len(rest):,} more ({counts}), which goalctl report {view['id']} lists")
     if view["plan"]:
         field("plan", f"{sum(step['done'] for step in view['plan'])} of {count(len(view['plan']), 'step')} done")
     for finding in view["findings"]:

@@ -6,7 +6,7 @@ import argparse
 import os
 
 from goald.cli import wave_flags
-from goald.cli.output import print_json, say, show
+from goald.cli.output import print_json, say, say_notices, show
 from goald.client import Client
 from goald.errors import Invalid
 from goald.text import count, one_line
@@ -62,8 +62,7 @@ def _run(args: argparse.Namespace) -> int:
     params |= {"additions": additions_of(args), "wishes": wishes_of(args), **budget_of(args)}
     begun = client.call("wave.run", env=dict(os.environ), **params)
     view = begun["status"]
-    for notice in begun["notices"]:
-        say(one_line(notice, 1000))
+    say_notices(begun["notices"])
     say(f"Wave {view['id']}: {count(len(view['agents']), 'agent')}, {count(len(view['criteria']), 'check')}")
     if not args.detach:
         return follow(args, client, view, begun["cursor"])

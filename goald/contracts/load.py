@@ -54,11 +54,19 @@ def load_text(text: str, path: Path, project: Path | None = None) -> Loaded:
     elif detected := _detect(clean, path) if clean.strip() else None:
         file_format = detected
         contract, uncheckable = _read(file_format, clean, path, project, report)
+    elif _is_a_wave(path, clean):
+        report.error(1, "this is a wave, not a goal", "Run it with `goalctl wave run`.")
     else:
         fix = "goald reads goal/v1 YAML, goal-lock sheets, goal-on briefs and prd.json; `goalctl new` writes a goal."
         report.error(1, "the file is in no format that goald knows" if clean.strip() else "the file is empty", fix)
     lock = hashlib.sha256(content).hexdigest()
     return Loaded(None if report.failed else contract, report.problems, file_format, text, lock, uncheckable)
+
+
+def _is_a_wave(path: Path, text: str) -> bool:
+    from goald.contracts.waves import is_wave_file  # Only an error pays for it.
+
+    return is_wave_file(path, text)
 
 
 def _detect(text: str, path: Path) -> Format | None:

@@ -99,7 +99,8 @@ def _python(project: Path) -> _Found:
         in_settings = re.search(rf"^\[(tool[.:])?{tool}\b", settings, re.MULTILINE)
         return bool(in_settings) or any(os.path.exists(project / name) for name in files)
 
-    globs = ("test_*.py", "*_test.py", "tests/**/test*.py", "tests/**/*_test.py", "test/**/test*.py")
+    globs = ["test_*.py", "*_test.py", "tests/**/test*.py", "tests/**/*_test.py", "test/**/test*.py"]
+    globs += ["*/tests/test*.py", "src/*/tests/test*.py"]  # Inside the package.
     tests = [test for glob in globs for test in islice(project.glob(glob), 5)]
     wants_pytest = configured("pytest", "pytest.ini", "conftest.py", "tests/conftest.py")
     if tests and not wants_pytest and all(re.search(r"\(\s*(unittest\.)?TestCase\)", _text(test)) for test in tests):

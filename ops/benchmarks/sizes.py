@@ -30,7 +30,7 @@ CALLS_ON_MANY = [
 ]
 CALLS_ON_LARGE = [
     ("validate", "../long.yaml"),
-    ("import", "../prd.json"),
+    ("import", "../prd.json", "--force"),
     ("status", "long"),
     ("status", "long", "--at", "now"),
     ("log", "long"),

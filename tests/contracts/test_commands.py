@@ -119,6 +119,7 @@ def test_a_migration_requires_the_old_name_to_be_gone(tmp_path):
             {"pyproject.toml": "[tool.mypy]\n[tool.ruff.lint]\n", "tests/test_a.py": "def test_a(): ..."},
             {"test": "python3 -m pytest -q", "lint": "python3 -m ruff check .", "types": "python3 -m mypy ."},
         ),
+        ({"setup.py": "", "tool/tests/test_a.py": "def test_a(): ..."}, {"test": "python3 -m pytest -q"}),
         ({"tests/test_a.py": "class A(unittest.TestCase): ..."}, {"test": "python3 -m unittest discover -s tests"}),
     ],
 )

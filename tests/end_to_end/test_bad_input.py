@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.contracts import write_contract
+
 RUN = ("run", "fix it", "--until", "false", "--agent-cmd", "true")
 
 
@@ -67,3 +69,20 @@ def test_broken_settings_are_named(host):
     host.repo()
     host.settings('agnet = "claude"\n')
     assert "agnet" in host.ctl(*RUN, expect=2).stderr
+
+
+def test_a_wave_file_given_as_a_goal_names_the_right_command(host):
+    host.repo({"plan.md": "# Wave 1\n\n## Agent A1: Parser\n"})
+    assert "goalctl wave run" in host.ctl("run", "plan.md", "--agent-cmd", "true", expect=2).stderr
+
+
+def test_a_long_contract_shows_what_fails_and_counts_the_rest(host):
+    host.repo()
+    paths = ["value.txt"] * 44 + ["missing.txt"]
+    criteria = [
+        {"id": f"C{number}", "statement": f"File {number} exists", "check": {"kind": "file", "path": path}}
+        for number, path in enumerate(paths, 1)
+    ]
+    shown = host.ctl("start", write_contract(host.root, criteria)).stdout
+    assert "criteria  fail    C45" in shown
+    assert "and 5 more (5 pass)" in shown

@@ -139,7 +139,7 @@ def _judge(goal: Goal, verdict: Verdict, world: World, now: datetime) -> list[Ev
             return _show(goal, "verifying") or move(goal, "done")
         case SendBack(in_the_way):
             due = _due_by_now(goal, in_the_way) if steps_remain else in_the_way
-            return [events.Judged("refused", due), *_reopen_steps(goal, due)]
+            return [events.Judged("refused" if due else "under-way", due), *_reopen_steps(goal, due)]
         case NeedsReview(subjects):
             return _review(goal, subjects, world, now)
         case NeedsOwner(decisions):
