@@ -65,7 +65,7 @@ def test_the_server_registers_the_cli_that_starts_it(host):
     assert cli.shell("goalctl decide g accept").returncode == 3
 
 
-def test_bad_messages_are_answered_and_a_cancelled_wait_acknowledges_nothing(host):
+def test_a_cancelled_wait_acknowledges_nothing(host):
     host.repo()
     agent = 'tail -f "$SHARED/in" | goalctl mcp >"$SHARED/out"'
     (host.shared / "in").touch()
@@ -74,7 +74,7 @@ def test_bad_messages_are_answered_and_a_cancelled_wait_acknowledges_nothing(hos
 
     def send(*messages):
         with (host.shared / "in").open("a") as file:
-            file.writelines(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in messages)
+            file.writelines(json.dumps({"jsonrpc": "2.0", **each}) + "\n" for each in messages)
 
     def answers(count):
         wait_for(lambda: (host.shared / "out").read_text().count("\n") >= count)
@@ -83,18 +83,16 @@ def test_bad_messages_are_answered_and_a_cancelled_wait_acknowledges_nothing(hos
     def call(number, tool):
         return {"id": number, "method": "tools/call", "params": {"name": tool}}
 
-    send("{", "", [], call(1, None), {"id": 2, "method": "server/discover"}, {"method": "notifications/initialized"})
-    send({"id": 3, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}})
-    *refusals, greeting = answers(5)
-    assert [each["error"]["code"] for each in refusals] == [-32700, -32600, -32602, -32601]
-    assert greeting["result"]["protocolVersion"] == "2025-03-26"
-
+    greeting = {"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    send({"id": 3, "method": "initialize", "params": greeting})
+    answers(1)
+    send({"method": "notifications/initialized"})
     send(call(4, "signal_wait"), call(5, "status"))
-    answers(6)
+    answers(2)
     send({"method": "notifications/cancelled", "params": {"requestId": 4}}, call(6, "status"))
-    answers(7)
+    answers(3)
     host.ctl("steer", "r", "begin")
     assert host.events("r", "signal.acked") == []
     send(call(7, "signal_wait"))
-    assert [each["id"] for each in answers(8)[5:]] == [5, 6, 7]
-    assert json.loads(answers(8)[-1]["result"]["content"][0]["text"])["exit"] == 30
+    assert [each["id"] for each in answers(4)] == [3, 5, 6, 7]
+    assert json.loads(answers(4)[-1]["result"]["content"][0]["text"])["exit"] == 30

@@ -1,114 +1,60 @@
-"""The MCP server: JSON-RPC on stdio, with the few methods that a server of tools needs.
-
-The official SDK takes a second to import, whichever part of it is wanted, and every session would wait for that. The
-tests talk to this server through the SDK's client, and through the agent CLIs.
-"""
+"""The MCP server. It only passes calls on: each verb's one implementation is a method of the daemon."""
 
 import json
-import sys
-import threading
-import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from goald.client import MESSAGE_BYTES_MAX
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from goald.client import Client
+from goald.errors import GoaldError, Invalid
+from goald.text import did_you_mean, encodable, one_line
 from goald.version import __version__
 from goald_adapters import MCP_SERVER
+from goald_adapters.mcp.table import CLIENT
+from goald_adapters.mcp.tools import goals, waves
 
-if TYPE_CHECKING:
-    from goald_adapters.mcp.calls import ToolCall
-
-PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-LINE_BYTES_MAX = 4 * MESSAGE_BYTES_MAX  # Above the daemon's own limit, which gives the better error.
-_PARSE_ERROR, _INVALID_REQUEST, _METHOD_NOT_FOUND, _INVALID_PARAMS = -32700, -32600, -32601, -32602
-_GRACE_S = 1.0  # For calls that are still running when the client closes stdin.
+TOOLS = {tool.name: tool for tool in (*goals.TOOLS, *waves.TOOLS)}
 _INSTRUCTIONS = (
     "goald holds you to a goal until its own checks have proved it. Use these tools in place of goalctl, which a "
     "sandbox may keep from its daemon. Only the user approves, changes, pauses or ends a goal."
 )
 
-Id = str | int | None
+
+def serve() -> None:
+    server = Server(
+        MCP_SERVER, version=__version__, instructions=_INSTRUCTIONS, on_list_tools=_list_tools, on_call_tool=_call_tool
+    )
+
+    async def run() -> None:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    anyio.run(run)
 
 
-class Server:
-    def __init__(self) -> None:
-        self._writing = threading.Lock()
-        self._calls: dict[Id, ToolCall] = {}
-
-    def serve(self) -> None:
-        for line in _lines():
-            try:
-                message = json.loads(line)
-            except (ValueError, RecursionError):
-                self._refuse(None, _PARSE_ERROR, f"Send one JSON object a line, of at most {LINE_BYTES_MAX:,} bytes.")
-            else:
-                self._take(message)
-        deadline = time.monotonic() + _GRACE_S
-        for call in list(self._calls.values()):
-            call.join(deadline - time.monotonic())
-
-    def _take(self, message: object) -> None:
-        match message:
-            case {"method": str(method), "id": str() | int() as number, **rest}:
-                params = rest.get("params")
-                self._answer(number, method, params if isinstance(params, dict) else {})
-            case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as number}}:
-                if call := self._calls.pop(number, None):
-                    call.cancel()
-            case {"method": str()} | {"result": _} | {"error": _}:
-                pass  # No other notification matters, and this server asks nothing.
-            case _:
-                self._refuse(None, _INVALID_REQUEST, "That is not a JSON-RPC request.")
-
-    def _answer(self, number: Id, method: str, params: dict[str, Any]) -> None:
-        match method, params:
-            case "initialize", _:
-                self._send(number, result=_greeting(params.get("protocolVersion")))
-            case "ping", _:
-                self._send(number, result={})
-            case "tools/list", _:
-                from goald_adapters.mcp.calls import TOOLS
-
-                self._send(number, result={"tools": [tool.described() for tool in TOOLS.values()]})
-            case "tools/call", {"name": str(name)} if isinstance(params.get("arguments") or {}, dict):
-                self._start(number, name, params.get("arguments") or {})
-            case "tools/call", _:
-                self._refuse(number, _INVALID_PARAMS, "A call needs a tool's name, and its arguments as an object.")
-            case _:  # After this answer to server/discover, a newer client falls back to initialize.
-                self._refuse(number, _METHOD_NOT_FOUND, "Method not found")
-
-    def _start(self, number: Id, name: str, arguments: dict[str, Any]) -> None:
-        from goald_adapters.mcp.calls import ToolCall
-
-        def finish(text: str, is_error: bool) -> None:
-            if self._calls.get(number) is call:  # A cancelled request gets no answer.
-                self._send(number, result={"content": [{"type": "text", "text": text}], "isError": is_error})
-                self._calls.pop(number, None)
-
-        call = self._calls[number] = ToolCall(name, arguments, finish)
-        call.start()
-
-    def _refuse(self, number: Id, code: int, message: str) -> None:
-        self._send(number, error={"code": code, "message": message})
-
-    def _send(self, number: Id, **outcome: object) -> None:
-        with self._writing:
-            print(json.dumps({"jsonrpc": "2.0", "id": number, **outcome}), flush=True)
+async def _list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[types.Tool.model_validate(tool.described()) for tool in TOOLS.values()])
 
 
-def _lines() -> Iterator[bytes]:
-    """Of one that is too long, only the start."""
-    is_start = True
-    while piece := sys.stdin.buffer.readline(LINE_BYTES_MAX):
-        if is_start and piece.strip():
-            yield piece
-        is_start = piece.endswith(b"\n")
+async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
+    client, is_error = Client(), False
+    try:
+        text = await anyio.to_thread.run_sync(_answer, client, params, abandon_on_cancel=True)
+    except GoaldError as error:
+        text, is_error = f"{error.message} {error.hint}".strip(), True
+    finally:
+        client.hang_up()  # Or a cancelled wait would acknowledge a signal that no agent has seen.
+    return types.CallToolResult(content=[types.TextContent(type="text", text=encodable(text))], is_error=is_error)
 
 
-def _greeting(wanted_version: object) -> dict[str, object]:
-    return {
-        "protocolVersion": wanted_version if wanted_version in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[-1],
-        "capabilities": {"tools": {}},
-        "serverInfo": {"name": MCP_SERVER, "version": __version__},
-        "instructions": _INSTRUCTIONS,
-    }
+def _answer(client: Client, params: types.CallToolRequestParams) -> str:
+    if (tool := TOOLS.get(params.name)) is None:
+        message = f"There is no tool {one_line(params.name, 80)}."
+        raise Invalid("no-such-tool", message, did_you_mean(params.name, list(TOOLS)))
+    CLIENT.set(client)
+    with client:
+        answer = tool.call(params.arguments or {})
+    return str(answer[tool.shown]) if tool.shown else json.dumps(answer, ensure_ascii=False)
