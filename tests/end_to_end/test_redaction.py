@@ -32,3 +32,18 @@ def test_every_field_that_an_agent_fills_is_covered():
     note = NoteAdded("edit", SECRET, files=(SECRET,), commands=(SECRET,), evidence=SECRET)
     report = AgentReported(Handoff("blocked", *[SECRET] * 5))
     assert SECRET not in repr([Redactor(ENV).record(event) for event in (note, report)])
+
+
+def test_no_secret_is_left_in_the_state_folder_or_a_report_once_the_goal_has_ended(host):
+    host.repo()
+    secrets = {"TERMINAL_API_KEY": SECRET, "DATABASE_URL": "postgres://app:hunter2@db/app"}
+    (owners := host.shared / "owners.txt").write_text(SECRET)
+    says = 'echo "$TERMINAL_API_KEY $DATABASE_URL"'
+    agent = f'{says}; {says} >&2; {says} >"$GOALD_HANDOFF"; ln -s {owners} "$GOALD_HANDOFF.link"; '
+    agent += f"echo fixed $({says}) >value.txt"
+    host.run(agent, until=f"{says}; grep -q fixed value.txt", env=secrets)
+    host.ctl("report", "g", "--html", page := host.root / "report.html")
+    assert "fixed [the value of $TERMINAL_API_KEY] [the value of $DATABASE_URL]" in page.read_text()
+    kept = [path for path in (page, *host.home.rglob("*")) if path.is_file() and not path.is_symlink()]
+    assert [path for path in kept for value in secrets.values() if value.encode() in path.read_bytes()] == []
+    assert owners.read_text() == SECRET
