@@ -8,6 +8,7 @@ from goald.cli.following import conclude, follow, pause_for_interrupt
 from goald.cli.output import say, say_notices
 from goald.cli.parsing import add_budget_arguments, budget_of, duration
 from goald.cli.status_text import limits_text
+from goald.cli.subfolders import require_clear_folder
 from goald.client import Client
 from goald.text import one_line
 
@@ -25,7 +26,7 @@ examples:
 def add_proof_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("proof")
     many: dict[str, Any] = {"action": "append", "default": []}
-    group.add_argument("--until", metavar="CMD", help="a command that must succeed; may be repeated", **many)
+    group.add_argument("--until", metavar="CMD", help="must succeed at the repository's top; may be repeated", **many)
     group.add_argument("--protect", metavar="GLOB", help="paths that must not change", **many)
     group.add_argument("--allow-test-edits", metavar="GLOB", help="tests that the agent may change", **many)
     group.add_argument("--holdout", metavar="CMD", help="a check that the agent never sees", **many)
@@ -61,6 +62,7 @@ def wishes_of(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def additions_of(args: argparse.Namespace) -> dict[str, Any]:
+    require_clear_folder(args.until)
     return {
         "until": args.until,
         "protect": args.protect,

@@ -86,3 +86,14 @@ def test_a_long_contract_shows_what_fails_and_counts_the_rest(host):
     shown = host.ctl("start", write_contract(host.root, criteria)).stdout
     assert "criteria  fail    C45" in shown
     assert "and 5 more (5 pass)" in shown
+
+
+def test_a_check_typed_in_a_subfolder_never_proves_another_file_of_that_name(host):
+    project = host.repo({"value.txt": "fixed\n", "web/value.txt": "broken\n", "docs/a.md": ""})
+    start = ("start", "fix it", "--until", "grep -q fixed value.txt")
+    refusal = host.ctl(*start, cwd=project / "web", expect=2).stderr
+    assert "--until 'cd web && grep -q fixed value.txt'" in refusal
+    assert host.run("echo fixed >web/value.txt", until="cd web && grep -q fixed value.txt", cwd=project / "web")[
+        "rounds"
+    ]
+    assert f"run in {project}" in host.ctl(*start, cwd=project / "docs").stderr
