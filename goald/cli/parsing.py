@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 # goalctl speaks only English, and argparse's search for translations takes a twentieth of a call.
 argparse._ = str  # type: ignore[attr-defined]
+# Arguments that go to the log as they are typed.
+_COMMANDS = ("until", "holdout", "setup", "ship", "agent_cmd", "reviewer_cmd")
+_RECORDED = (*_COMMANDS, "goal", "text", "why", "summary", "detail", "reason", "response")
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -41,6 +44,7 @@ class Parser(argparse.ArgumentParser):
             parser: Parser = args.innermost_parser
             guess = did_you_mean(unknown[0].partition("=")[0], list(parser._option_string_actions))
             parser.error(f"unrecognized arguments: {' '.join(unknown)}", guess if unknown[0].startswith("-") else "")
+        _hide_secrets(args, "\0".join(arguments))
         return args
 
     def format_help(self) -> str:
@@ -58,6 +62,19 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str, guess: str = "") -> NoReturn:
         raise Invalid("usage", message, f"{guess}See {self.prog} --help")
+
+
+def _hide_secrets(args: argparse.Namespace, typed: str) -> None:
+    if not any(len(value) > 11 and value in typed for value in os.environ.values()):  # Spares most calls the import.
+        return
+    from goald.secret_values import with_placeholders
+
+    for name in _RECORDED:
+        match getattr(args, name, None):
+            case str(text):
+                setattr(args, name, with_placeholders(text, os.environ))
+            case list(texts):
+                setattr(args, name, [with_placeholders(text, os.environ) for text in texts])
 
 
 def load_command(name: str) -> tuple[Parser, Callable[[argparse.Namespace], int]]:

@@ -12,7 +12,6 @@ from goald.daemon.commits import CommitLoop
 from goald.daemon.identity import Caller, identify
 from goald.daemon.layout import Layout
 from goald.daemon.rpc import CONNECTIONS_MAX, CONNECTIONS_PER_ATTEMPT_MAX, Connection, Dispatch
-from goald.daemon.secret_values import without_marked
 from goald.daemon.sessions.bindings import Sessions
 from goald.domain.attempts import Usage
 from goald.domain.base import Event, Subject, World
@@ -20,6 +19,7 @@ from goald.domain.goals.state import Goal
 from goald.errors import GoaldError
 from goald.home import SocketAddress
 from goald.journal.blobs import Blobs
+from goald.secret_values import without_marked
 from goald.text import clip
 
 ANY_STREAM = "*"

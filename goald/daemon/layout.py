@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from goald.daemon.secret_values import Mark, marks_of
 from goald.errors import Refused
 from goald.files import replace_file
 from goald.home import SOCKET_NAME
+from goald.secret_values import Mark, marks_of
 
 SIGNAL_FILE, ACK_FILE = "signal.json", "ack.json"
 

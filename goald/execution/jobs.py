@@ -19,6 +19,7 @@ from typing import Self, cast
 from goald import pidfds
 from goald.domain.attempts import Ending
 from goald.execution.sandbox import Sandbox
+from goald.secret_values import filled_in
 
 # Imported, not run by path, so that its compiled form is cached. Its folder goes last: it must shadow nothing.
 _KEEPER_BOOT = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
@@ -209,7 +210,8 @@ class Runner:
 
 def _order(job: Job) -> dict[str, object]:
     program = shutil.which(job.argv[0], path=job.env.get("PATH", os.defpath)) or job.argv[0]
-    argv = [program, *job.argv[1:]]
+    is_a_command = job.argv[1:2] == ("-c",) and os.path.basename(program) == "sh"
+    argv = [program, *(filled_in(word, job.env) if is_a_command else word for word in job.argv[1:])]
     return {
         "argv": job.sandbox.wrap(argv, job.cwd, job.env) if job.sandbox else argv,
         "cwd": str(job.cwd),

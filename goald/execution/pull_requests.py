@@ -6,6 +6,7 @@ from pathlib import Path
 
 from goald.errors import GoaldError
 from goald.files import replace_file
+from goald.secret_values import filled_in
 
 TIMEOUT_S = 300
 
@@ -24,7 +25,7 @@ def ship_once(project: Path, command: str, env: Mapping[str, str], marker: Path)
         message = "goald was cut off while --ship ran, and has not run it again. See whether it finished."
         raise GoaldError("hand-off-failed", message)
     replace_file(marker, b"", durable=True)
-    _run(("sh", "-c", command), project, env)
+    _run(("sh", "-c", filled_in(command, env)), project, env)
 
 
 def _run(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> str:

@@ -10,7 +10,13 @@ from goald.domain.goals.events import AgentReported, NoteAdded
 
 SECRET = "sk-live-0123456789abcdefghijklmnop"
 PEM = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n-----END KEY-----"
-ENV = {"TERMINAL_API_KEY": SECRET, "PEM": PEM, "DB_PASSWORD": 'p"a\\ssword', "HOME": "/", "LANG": "en_GB.UTF-8"}
+ENV = {
+    "TERMINAL_API_KEY": SECRET,
+    "PEM": PEM,
+    "DB_PASSWORD": 'p"a\\ssword-of-some-length',
+    "HOME": "/",
+    "LANG": "en_GB.UTF-8",
+}
 
 
 @pytest.mark.parametrize(
@@ -21,6 +27,7 @@ ENV = {"TERMINAL_API_KEY": SECRET, "PEM": PEM, "DB_PASSWORD": 'p"a\\ssword', "HO
         (f"...{SECRET[9:]} b", "...$TERMINAL_API_KEY b"),
         (" ".join(PEM.split()), "$PEM $PEM $PEM"),
         (json.dumps({"a": ENV["DB_PASSWORD"]}), '{"a": "$DB_PASSWORD"}'),
+        (ENV["DB_PASSWORD"], "$DB_PASSWORD"),
         ("in / with en_GB.UTF-8", "in / with en_GB.UTF-8"),
     ],
 )
@@ -41,7 +48,9 @@ def test_no_secret_is_left_in_the_state_folder_or_a_report_once_the_goal_has_end
     says = 'echo "$TERMINAL_API_KEY $DATABASE_URL"'
     agent = f'{says}; {says} >&2; {says} >"$GOALD_HANDOFF"; ln -s {owners} "$GOALD_HANDOFF.link"; '
     agent += f"echo fixed $({says}) >value.txt"
-    host.run(agent, until=f"{says}; grep -q fixed value.txt", env=secrets)
+    expanded = f"""test '{SECRET}' = "$TERMINAL_API_KEY" """  # As the owner's shell leaves it.
+    host.run(f"{expanded} || exit; {agent}", until=f"{says}; {expanded} && grep -q fixed value.txt", env=secrets)
+    host.ctl("note", "g", "--type", "decision", f"Use {SECRET}", env=secrets)
     host.ctl("report", "g", "--html", page := host.root / "report.html")
     assert "fixed [the value of $TERMINAL_API_KEY] [the value of $DATABASE_URL]" in page.read_text()
     kept = [path for path in (page, *host.home.rglob("*")) if path.is_file() and not path.is_symlink()]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from goald.daemon.secret_values import FRAGMENT_CHARS_MIN, forms_of, is_path, is_secret
+from goald.secret_values import FRAGMENT_CHARS_MIN, forms_of, is_path, is_secret
 from goald.text import encodable
 
 T = TypeVar("T")
@@ -31,10 +31,10 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for value in self._values:
-            name = self._names[value]
-            text = text.replace(value, f"${name}")
-            if len(value) > FRAGMENT_CHARS_MIN and name in self._secret_names:
-                text = _without_cut_ends(text, value, f"${name}")
+            text = text.replace(value, f"${self._names[value]}")
+        for value in self._values:
+            if len(value) > FRAGMENT_CHARS_MIN and self._names[value] in self._secret_names:
+                text = _without_cut_ends(text, value, f"${self._names[value]}")
         return encodable(text)
 
     def record(self, record: T) -> T:

@@ -13,10 +13,10 @@ from goald.daemon.effects.surroundings import desk_of, serving_desk
 from goald.daemon.host import Activity, Host
 from goald.daemon.identity import Caller
 from goald.daemon.reconciler import in_thread
-from goald.daemon.secret_values import blot_out
 from goald.domain.attempts import Usage
 from goald.execution.jobs import Job
 from goald.proof.tracker import Tracker
+from goald.secret_values import blot_out
 from goald.settings import Price
 from goald_adapters.seam import Transcript
 

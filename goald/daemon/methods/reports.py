@@ -11,7 +11,6 @@ from goald.daemon.host import Host
 from goald.daemon.methods.history import Moment, events_of, last_changed
 from goald.daemon.methods.queries import current_tree
 from goald.daemon.methods.registry import Call, Target, method
-from goald.daemon.secret_values import without_marked
 from goald.daemon.waves.workspaces import workspace_of
 from goald.domain.base import Subject
 from goald.domain.batches.state import Batch
@@ -29,6 +28,7 @@ from goald.projections.report.wave_history import WaveHistory
 from goald.projections.subjects import summary_of, view_of
 from goald.proof.store import Store
 from goald.repos import find_repository
+from goald.secret_values import without_marked
 
 NIGHT = timedelta(hours=24)
 PATCH_BYTES_MAX = 1 << 20  # For one goal.

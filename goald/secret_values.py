@@ -1,4 +1,4 @@
-"""Which values of an environment are secrets, and how they are kept out of raw output and diffs."""
+"""Which values of an environment are secrets, and how they are kept out of commands, raw output and diffs."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from typing import NamedTuple
 SECRET_CHARS_MIN = 5
 FRAGMENT_CHARS_MIN = 12
 _MARKED_CHARS_MIN = 16  # A shorter one could be guessed from its hash.
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH(?!OR(?!I))", re.IGNORECASE)
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
@@ -39,8 +39,21 @@ def _secrets_in(env: Mapping[str, str], chars_min: int) -> list[tuple[str, bytes
     return sorted(found, key=lambda secret: -len(secret[1]))
 
 
+def with_placeholders(text: str, env: Mapping[str, str]) -> str:
+    """For what the owner types, where the shell may have expanded a variable."""
+    for name in sorted(env, key=lambda name: -len(env[name])):
+        if len(env[name]) >= FRAGMENT_CHARS_MIN and is_secret(name, env[name]):
+            text = text.replace(env[name], f"{{{{${name}}}}}")
+    return text
+
+
+def filled_in(command: str, env: Mapping[str, str]) -> str:
+    """The command as it was typed, whatever quotes stand around a placeholder."""
+    return re.sub(r"\{\{\$(\w+)\}\}", lambda found: env.get(found[1], found[0]), command)
+
+
 def blot_out(files: Iterable[Path], env: Mapping[str, str]) -> None:
-    """Overwrites secrets with asterisks. In place, since output can be large and the disk full."""
+    """Overwrites each secret with its name. In place, since output can be large and the disk full."""
     secrets = _secrets_in(env, FRAGMENT_CHARS_MIN)  # A shorter one, such as "false", may be part of the file's syntax.
     for path in files if secrets else ():
         # An agent may have left anything here: a folder, an empty file, or a link to a file of the owner's.
@@ -48,9 +61,10 @@ def blot_out(files: Iterable[Path], env: Mapping[str, str]) -> None:
             if os.fstat(file.fileno()).st_nlink > 1:
                 continue
             with mmap.mmap(file.fileno(), 0) as content:
-                for _, secret in secrets:
+                for name, secret in secrets:
+                    blot = os.fsencode(f"${name}").ljust(len(secret))[: len(secret)]
                     for start in _places_of(secret, content):
-                        content[start : start + len(secret)] = b"*" * len(secret)
+                        content[start : start + len(secret)] = blot
 
 
 def _open_no_link(path: str, flags: int) -> int:
