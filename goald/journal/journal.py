@@ -58,6 +58,7 @@ class Journal:
         self._staged_bytes = 0
         mark = self._open_index()
         self.seq = self._snapshot_seq = mark.seq
+        self._saved_to = mark.offset
         try:
             self._replay(mark, saves_on_the_way)
         except sqlite3.OperationalError:
@@ -93,7 +94,7 @@ class Journal:
                     changes = self._changes(block.offsets[0])
                     self._await_saving()
                     self._saving = writer.submit(self._index.save, changes)
-                    self._forget_saved()
+                    self._forget_saved(changes.mark)
                 self.world.evolve_all(block.events)
                 self._remember(block)
                 self.seq += len(block.events)
@@ -168,15 +169,16 @@ class Journal:
         self._snapshot_seq = self.seq
         with contextlib.suppress(sqlite3.OperationalError):  # A full disk, say. Memory keeps it all until the next try.
             if self._offsets:
-                self._index.save(self._changes(self.log.end))
-                self._forget_saved()
+                self._index.save(changes := self._changes(self.log.end))
+                self._forget_saved(changes.mark)
 
     def _changes(self, offset: int) -> Changes:
         changed = (self.world.subjects[stream] for stream in self._offsets)
         return Changes(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
 
-    def _forget_saved(self) -> None:
-        self._snapshot_seq, self._offsets, self._keys = self.seq, defaultdict(list), {}
+    def _forget_saved(self, mark: Mark) -> None:
+        self._snapshot_seq, self._saved_to = mark.seq, mark.offset
+        self._offsets, self._keys = defaultdict(list), {}
         for stream in self.world.subjects.keys() - self._parts_of_unfinished():
             del self.world.subjects[stream]
 
@@ -216,8 +218,10 @@ class Journal:
 
     def offsets(self, stream: str, after: int = -1) -> Iterator[int]:
         """Where a stream's events are. Use it up before the next flush."""
-        offsets = itertools.chain(self._index.offsets(stream, after), self._offsets.get(stream, ()))
-        return (offset for offset in offsets if offset > after)
+        if after + 1 < self._saved_to:  # Whoever follows the log asks for each goal of a batch, again and again.
+            yield from (offset for offset in self._index.offsets(stream, after) if offset > after)
+        unsaved = self._offsets.get(stream, ())
+        yield from itertools.islice(unsaved, bisect.bisect_right(unsaved, after), None)
 
     def history(self, stream: str) -> Iterator[Event]:
         return (event for _, event in self.log.lines_at(list(self.offsets(stream))))

@@ -40,12 +40,21 @@ class EventsParams(Target, kw_only=True):
     cursor: Annotated[int, Meta(ge=0)] | None = 0  # From an earlier page. None: the end of the log.
     wait: bool = False  # For news, if there is none yet.
     all: bool = False
-    activity: str | None = None  # As last seen. With it, other activity is news too, and the page has the status.
+    activity: str | None = None  # As last seen. With it, other activity is news too, and the page has a status.
 
 
 def shown(host: Host, subject: Subject, tree_now: str | None = None) -> SummaryView:
-    view = view_of(subject, host.world, tree_now)
-    if activity := host.activity.get(subject.stream):
+    return _with_activity(host, view_of(subject, host.world, tree_now))
+
+
+def _in_brief(host: Host, subject: Subject) -> SummaryView:
+    """For a follower, which asks after every event. It needs the whole status only at the end."""
+    summary = None if subject.at_rest else summary_of(subject, host.world)
+    return _with_activity(host, summary) if summary else shown(host, subject)
+
+
+def _with_activity(host: Host, view: SummaryView) -> SummaryView:
+    if activity := host.activity.get(view["stream"]):
         view["activity"] = activity.text
         if activity.usage:
             view["tokens"] += activity.usage.tokens
@@ -123,7 +132,7 @@ async def events(call: Call, params: EventsParams) -> object:
         page: dict[str, object] = {"events": lines, "cursor": cursor, "more": more, "finished": finished}
         is_news = bool(lines) or more or finished
         if subject and params.activity is not None:
-            page["status"] = view = shown(host, subject)
+            page["status"] = view = _in_brief(host, subject)
             is_news = is_news or subject.at_rest or view.get("activity", "") != params.activity
         if is_news or not params.wait:
             return page

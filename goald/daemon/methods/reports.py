@@ -33,6 +33,7 @@ from goald.secret_values import without_marked
 NIGHT = timedelta(hours=24)
 PATCH_BYTES_MAX = 1 << 20  # For one goal.
 PATCHES_BYTES_MAX = 4 << 20  # For all of a report's goals.
+REPORTS_AT_ONCE = 6  # Each mostly waits for git.
 _NOTES = (line_start(NoteAdded),)  # The state has those that a report shows.
 
 
@@ -68,7 +69,13 @@ async def report(call: Call, params: ReportParams) -> object:
 async def _reports(host: Host, streams: list[str], params: ReportParams) -> list[Report]:
     share = min(PATCH_BYTES_MAX, PATCHES_BYTES_MAX // max(len(streams), 1))
     detail = Detail(params.patch, share * params.patch, params.holdouts)
-    return [await report_of(host, host.world[stream], detail) for stream in streams]
+    places = asyncio.Semaphore(REPORTS_AT_ONCE)
+
+    async def in_turn(stream: str) -> Report:
+        async with places:
+            return await report_of(host, host.world[stream], detail)
+
+    return await asyncio.gather(*map(in_turn, streams))
 
 
 async def _morning(host: Host, project: str | None, params: ReportParams) -> Report:
