@@ -281,6 +281,11 @@ def test_a_repeated_key_cannot_drop_a_check(load):
     assert "`validation` appears twice" in error.message
 
 
+def test_a_time_limit_must_be_a_number(load):
+    [error] = errors(load(MINIMAL, files={"wave.config.json": '{"validation": {"testCommandTimeout": NaN}}'}))
+    assert error.message == "`validation.testCommandTimeout` has a value that it cannot take"
+
+
 def test_shared_plans_are_the_documentation_agents_alone(load):
     """Ownership: shared plans belong to the documentation steward, and other docs to whoever implements."""
     files = {"wave.config.json": '{"sharedPlanDocs": ["plan.md"]}'}

@@ -86,10 +86,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """json would keep the last value silently, and the lost one may be a check."""
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise Invalid(
                 "repeated-key", f"the key {quoted(encodable(key))} appears twice in one object", "Merge the two."
             )
+        found[key] = value
     return found
 
 
