@@ -104,6 +104,7 @@ def settle_options(
         sandbox=sandbox,
         writable=_writable(wishes, settings, cwd),
         isolated=wishes.worktree or wishes.draft_pr or wishes.ship is not None,
+        checkout=None if (workspace / ".git").is_dir() else str(workspace),
         setup=wishes.setup,
         round_timeout_s=wishes.round_timeout_s,
         resident=wishes.resident,

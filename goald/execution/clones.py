@@ -20,7 +20,9 @@ _FALLBACK_IDENTITY = {"user.name": "goald", "user.email": "goald@localhost"}
 # Set inside a git hook or alias, where they would point every command at the caller's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fileMode=true")
+_SETTINGS_KEPT = r"^(user\.(name|email)|remote\.origin\.url|filter\..*|core\.(autocrlf|eol|sparsecheckout(cone)?))$"
+_FILES_KEPT = ("info/exclude", "info/attributes", "info/sparse-checkout", "git-crypt")
 _SUBMODULE_MODE = "160000"
 _STASH_LOG_BYTES_MAX = 16 << 20
 
@@ -33,10 +35,10 @@ class Git:
         self._env = {name: value for name, value in env.items() if name not in _REPOSITORY_VARIABLES}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", **variables}
 
-    def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
+    def __call__(self, *arguments: str, stdin: bytes = b"", may_exit: int = 0) -> str:
         command = ["git", *_QUIET, *arguments]
         done = subprocess.run(command, cwd=self._folder, env=self._env, input=stdin, capture_output=True, check=False)
-        if done.returncode:
+        if done.returncode not in (0, may_exit):
             said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace")[-600:]
             raise GoaldError("git-failed", f"git failed in {self._folder}: {said}")
         return os.fsdecode(done.stdout).removesuffix("\n")
@@ -90,19 +92,33 @@ def create(project: Path, clone: Path, bases: Sequence[str], branch: str, env: M
 
 
 def _clone(project: Path, clone: Path, env: Mapping[str, str], *checkout: str) -> Git:
+    """Its files come out as the owner's do: through the same filters, and as sparsely."""
     remove_folder(clone)
     owners, git = Git(project, env), Git(clone, env)
-    owners("clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "--", str(project), str(clone))
+    listed = owners.optional("config", "-z", "--get-regexp", _SETTINGS_KEPT) or ""
+    kept = _FALLBACK_IDENTITY | dict(_setting(entry) for entry in listed.split("\0")[:-1])
+    origin = kept.pop("remote.origin.url", None)
+    settings = (f"--config={key}={value}" for key, value in kept.items())
+    owners("clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", *settings, "--", ".", str(clone))
+    asked = (argument for name in ("objects/pack", *_FILES_KEPT) for argument in ("--git-path", name))
+    packs, *places = owners("rev-parse", *asked).split("\n")
+    for name, place in zip(_FILES_KEPT, places, strict=True):
+        if (source := project / place).exists():
+            (clone / ".git" / name).parent.mkdir(exist_ok=True)
+            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, clone / ".git" / name)
     git("checkout", "--quiet", "--no-recurse-submodules", *checkout, "--")
-    for key, value in owners.identity().items():
-        git("config", key, value)
-    if origin := owners.optional("config", "remote.origin.url"):
+    # From a partial clone, checkout leaves out what was never fetched, and succeeds.
+    if any((project / packs).glob("*.promisor")) and (lacking := git("ls-files", "--deleted")):
+        message = f"This partial clone has not fetched {lacking.splitlines()[0]}, which a workspace needs."
+        raise Invalid("partial-clone", message, "Check out the commit that the work starts from, and try again.")
+    if origin:
         git("config", "remote.origin.url", origin)
-    exclude = project / owners("rev-parse", "--git-path", "info/exclude")
-    if exclude.is_file():
-        (clone / ".git/info").mkdir(exist_ok=True)
-        shutil.copyfile(exclude, clone / ".git/info/exclude")
     return git
+
+
+def _setting(entry: str) -> tuple[str, str]:
+    key, has_value, value = entry.partition("\n")
+    return key, value if has_value else "true"
 
 
 def add_submodules(project: Path, clone: Path, commit: str, env: Mapping[str, str]) -> None:
@@ -146,7 +162,7 @@ def commit_work(
 ) -> str:
     """A commit in the owner's repository: `base` with these paths as the clone has them, after the agent's commits.
 
-    `all_tracked` adds every file of `base` that has changed, also through the set-up or a check. `merged` is a commit
+    `all_tracked` adds every file of `base` that has been rewritten, also by the set-up or a check. `merged` is a commit
     whose changes the clone has been given.
     """
     owners, changed = Git(project, env), set(paths)
@@ -156,16 +172,19 @@ def commit_work(
         staging = _git_in_clone(project, clone, env, GIT_INDEX_FILE=f"{scratch}/index")
         staging(*PLAIN_INDEX, "read-tree", base)
         if all_tracked:
-            changed.update(staging(*PLAIN_INDEX, "ls-files", "--modified", "-z").split("\0")[:-1])
+            modified = staging(*PLAIN_INDEX, "ls-files", "--modified", "-z").split("\0")[:-1]
+            changed.update(path for path in modified if _is_there(clone, path))  # A sparse clone lacks many.
         for path, commit in _submodules(project, base, env).items():
             if within := {name for name in changed if f"{name}/".startswith(f"{path}/")}:
                 changed -= within
                 inside = [name.removeprefix(f"{path}/") for name in within - {path}]
                 entry = _submodule_entry(project / path, clone / path, commit, inside, message, env)
                 staging(*PLAIN_INDEX, "update-index", "-z", "--index-info", stdin=os.fsencode(f"{entry}\t{path}\0"))
-        listed = os.fsencode("".join(f"{path}\0" for path in sorted(changed)))
-        staging(*PLAIN_INDEX, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
-        tree = staging(*PLAIN_INDEX, "write-tree")
+        there = {path for path in changed if _is_there(clone, path)}
+        for options, group in (("--force-remove",), changed - there), (("--add", "--remove", "--replace"), there):
+            if group:
+                staging(*PLAIN_INDEX, "update-index", *options, "-z", "--stdin", stdin=_listed(group))
+        tree = staging(*PLAIN_INDEX, "write-tree", "--missing-ok")  # A partial clone need not fetch for it.
     agents = _fetch_head(owners, clone) if with_history else None
     parents = [agents if agents and owners.is_ancestor(base, agents) else base]
     if merged:
@@ -173,6 +192,28 @@ def commit_work(
     if len(parents) == 1 and owners("rev-parse", f"{parents[0]}^{{tree}}") == tree:
         return parents[0]
     return owners.commit(tree, parents, message)
+
+
+def _is_there(clone: Path, path: str) -> bool:
+    """To git, which looks beyond no symbolic link."""
+    folder = (clone / path).parent
+    return os.path.lexists(clone / path) and folder.resolve() == clone.resolve() / folder.relative_to(clone)
+
+
+def _listed(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in sorted(paths)))
+
+
+def ignored_now(project: Path, clone: Path, base: str, paths: Collection[str], env: Mapping[str, str]) -> set[str]:
+    """Those of these new files that the clone's rules ignore as they stand, and that the agent has not committed."""
+    if not paths:
+        return set()
+    asked = _listed(f"./{path}" for path in paths)  # Or a colon at the start of a name would have a meaning.
+    listed = _git_in_clone(project, clone, env)("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, may_exit=1)
+    ignored = {path.removeprefix("./") for path in listed.split("\0")[:-1]}
+    if ignored and (agents := _fetch_head(owners := Git(project, env), clone)):
+        ignored -= set(owners("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", base, agents).split("\0"))
+    return ignored
 
 
 def _submodule_entry(

@@ -131,6 +131,10 @@ class Tracker:
         with self._locked() as state:
             return frozenset(state.first_products)
 
+    def by_products(self) -> frozenset[str]:
+        with self._locked() as state:
+            return frozenset(state.by_products)
+
     def outside(self) -> list[str]:
         """What snapshots leave out: ignored paths and by-products. A folder ends in a slash."""
         return split_paths(self.git("ls-files", "-z", "--others", "--directory", "--no-empty-directory"))

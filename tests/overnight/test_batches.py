@@ -172,6 +172,10 @@ def test_a_draft_pull_request_and_the_hand_off_are_opt_in(host):
     assert git(host.root / "origin.git", "branch").split() == ["goal/g"]
     assert "--draft --head=goal/g" in (host.shared / "gh").read_text()
     assert (host.shared / "shipped").read_text() == "goal/g https://pr.invalid/1\n"
+    slip = "echo $API_KEY >key.txt; git add key.txt; git commit -qm Key; git rm -q key.txt; echo fixed >value.txt"
+    held = host.run(slip, "--draft-pr", env=env | {"API_KEY": "sk-0123456789abcdef"}, goal_id="slip")
+    assert "holds the value of $API_KEY" in held["notices"][0]
+    assert git(host.root / "origin.git", "branch").split() == ["goal/g"]
 
 
 def test_the_branch_has_what_a_check_rewrote_and_ignored_work_is_saved(host):
@@ -179,4 +183,5 @@ def test_the_branch_has_what_a_check_rewrote_and_ignored_work_is_saved(host):
     check = "sed -i s/broken/fixed/ value.txt; grep -q built dist/a"
     status = host.run("mkdir -p dist; echo built >dist/a; touch note.txt", "--worktree", until=check)
     assert git(project, "show", "goal/g:value.txt") == "fixed"
-    assert Path(status["notices"][0].rpartition(" ")[2], "dist/a").read_text() == "built\n"
+    assert "rewrote value.txt" in status["notices"][0]
+    assert Path(status["notices"][1].rpartition(" ")[2], "dist/a").read_text() == "built\n"

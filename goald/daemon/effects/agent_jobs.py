@@ -70,7 +70,7 @@ def agent_job(layout: Layout, order: AgentOrder) -> Job:
     git_writable, git_readonly = git_guards(order.workspace)
     writable = (order.workspace, *git_writable) if is_worker else ()
     readonly = (*git_readonly, *order.readonly) if is_worker else (order.workspace, *order.readable)
-    readonly += project_to_show(order.project, order.workspace)
+    readonly += project_to_show(order.project, order.workspace, order.options)
     if is_worker:
         readonly += cli_settings.readonly(order.workspace, order.options)
         cli_settings.before_attempt(order.workspace, order.options, order.folder)

@@ -55,7 +55,7 @@ def site_for(bench: Bench, order: CheckOrder) -> Iterator[Site]:
     require_workspace(workspace)
     env = job_env(layout, order.stream, folder, **order.variables)
     git_writable, git_readonly = git_guards(workspace)
-    readonly = (*git_readonly, *project_to_show(order.project, workspace))
+    readonly = (*git_readonly, *project_to_show(order.project, workspace, order.options))
     readonly += cli_settings.readonly(workspace, order.options)
     sandbox = job_sandbox(layout, order.options, env, folder, writable=(workspace, *git_writable), readonly=readonly)
     (folder / "scratch").mkdir(exist_ok=True)

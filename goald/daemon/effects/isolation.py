@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from goald.daemon.effects.surroundings import job_env, job_sandbox, project_to_show
+from goald.daemon.effects.surroundings import checkout_of, job_env, job_sandbox, project_to_show
 from goald.daemon.layout import Layout
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import RunOptions
@@ -19,15 +19,16 @@ from goald.settings import load_settings
 def prepare_workspace(layout: Layout, goal: Goal, folder: Path, runner: Runner, report: Callable[[str], None]) -> None:
     """Safe to repeat after a crash, since no agent has run yet."""
     project, workspace, env = Path(goal.project), Path(goal.workspace), layout.env(goal.stream)
+    checkout = checkout_of(goal.project, goal.options)
     if goal.options.isolated and goal.options.branch:
         report("cloning the repository")
-        start = clones.create(project, workspace, goal.bases or (), goal.options.branch, env)
+        start = clones.create(checkout, workspace, goal.bases or (), goal.options.branch, env)
         (layout.private(goal.stream) / "base").write_text(start)
     if goal.options.setup:
         report(f"set-up: {goal.options.setup}")
         run_setup(layout, goal.stream, goal.options, project, workspace, folder, runner)
     if goal.options.isolated:
-        layout.save_env(goal.stream, redirected_env(env, project, workspace))
+        layout.save_env(goal.stream, redirected_env(env, checkout, workspace))
 
 
 def take_owners_commits(layout: Layout, goal: Goal) -> None:
@@ -35,7 +36,7 @@ def take_owners_commits(layout: Layout, goal: Goal) -> None:
     published = goal.published
     if not (published and published.branch and published.commit):
         return
-    project, env = Path(goal.project), layout.env(goal.stream)
+    project, env = checkout_of(goal.project, goal.options), layout.env(goal.stream)
     since = branch_tip_taken(layout, goal) or published.commit
     tip = clones.Git(project, env).commit_of(f"refs/heads/{published.branch}")
     if tip and tip != since and clones.apply_commits(project, Path(goal.workspace), since, tip, env):
@@ -54,9 +55,9 @@ def run_setup(
 ) -> None:
     if options.queue:  # Each remote worker runs it in its own copy.
         return
-    env = job_env(layout, stream, folder, GOALD_PROJECT=str(project))
+    env = job_env(layout, stream, folder, GOALD_PROJECT=str(checkout_of(str(project), options)))
     git_writable, git_readonly = git_guards(workspace)
-    readonly = (*git_readonly, *project_to_show(project, workspace))
+    readonly = (*git_readonly, *project_to_show(project, workspace, options))
     sandbox = job_sandbox(layout, options, env, folder, writable=(workspace, *git_writable), readonly=readonly)
     argv = ("sh", "-c", f"exec 2>&1\n{options.setup}")
     timeout_s = load_settings().check_timeout.seconds

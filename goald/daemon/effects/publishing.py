@@ -1,5 +1,6 @@
 """When a goal stops or ends: puts its work where the owner can get at it, and clears up what is no longer needed."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from goald.daemon.effects import ignored_work
 from goald.daemon.effects.isolation import branch_tip_taken
 from goald.daemon.effects.redaction import Redactor
-from goald.daemon.effects.surroundings import store_of, tracker_of
+from goald.daemon.effects.surroundings import checkout_of, store_of, tracker_of
 from goald.daemon.host import Host
 from goald.daemon.layout import Layout
 from goald.daemon.reconciler import in_thread
@@ -19,7 +20,7 @@ from goald.errors import GoaldError
 from goald.execution import clones, pull_requests
 from goald.files import remove_folder, replace_file
 from goald.proof.site import listing
-from goald.proof.store import Change
+from goald.proof.store import Change, Store
 from goald.proof.tracker import BYTECODE_FOLDER
 from goald.repos import find_repository
 
@@ -59,6 +60,7 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
     if goal.first is None:
         return published
     store, start, tree = store_of(layout, goal.project), goal.first.tree, goal.tree
+    checkout = checkout_of(goal.project, goal.options)
     try:
         if goal.status != "done" or tree is None:
             tree = tracker_of(layout, goal).snapshot()
@@ -66,39 +68,72 @@ def _publish(layout: Layout, goal: Goal, stop: int, env: dict[str, str]) -> Work
         published = replace(published, tree=tree, diffstat=store.diffstat(start, tree))
         if goal.options.isolated:
             published = _put_on_branch(layout, goal, published, store.changes(start, tree), env)
-        repository = find_repository(goal.project)
-        if repository and tree != start and (goal.status != "done" or not goal.options.isolated):
-            trees = {"start": start, "last": tree, "best": goal.best_tree or tree}
-            refs = {f"refs/goald/{goal.id}/{name}": tree for name, tree in trees.items()}
-            store.export(Path(repository.common_git_dir), refs, clones.head(Path(goal.project), env))
+        branch_says_it_all = goal.status == "done" and goal.options.isolated and goal.published is None
+        if tree != start and not branch_says_it_all:
+            _export(store, goal.id, {"start": start, "last": tree, "best": goal.best_tree or tree}, checkout, env)
         if goal.status == "done" and goal.options.draft_pr and published.branch:
-            url = pull_requests.open_draft(
-                Path(goal.project), published.branch, goal.contract.title, _summary(goal), env
-            )
+            _require_no_secret(layout, goal, published.branch, checkout, env)
+            url = pull_requests.open_draft(checkout, published.branch, goal.contract.title, _summary(goal), env)
             published = replace(published, pull_request=url)
             if goal.options.ship:
                 variables = {"GOALD_GOAL": goal.id, "GOALD_BRANCH": published.branch or "", "GOALD_PR": url}
                 marker = layout.jobs / goal.stream / "shipping"
-                pull_requests.ship_once(Path(goal.project), goal.options.ship, env | variables, marker)
+                pull_requests.ship_once(checkout, goal.options.ship, env | variables, marker)
     except (GoaldError, OSError) as error:
-        kept = f" The workspace is kept: {goal.workspace}" if goal.options.isolated and not published.branch else ""
-        return replace(published, notices=(*published.notices, f"Could not publish all of the work: {error}{kept}"))
+        cause = f"{error.strerror}: {error.filename}." if isinstance(error, OSError) else error.message
+        if goal.options.isolated and not published.branch:
+            way_out = f"Get it with goalctl diff {goal.id} | git apply, or from {goal.workspace}"
+            return replace(published, notices=(f"The work is on no branch. {cause} {way_out}",))
+        return replace(published, notices=(*published.notices, f"Could not publish all of the work: {cause}"))
     return published
+
+
+def _export(store: Store, goal_id: str, trees: dict[str, str], checkout: Path, env: dict[str, str]) -> None:
+    """Not where git stores other bytes than the files have: these trees hold the files', such as decrypted ones."""
+    repository, git = find_repository(str(checkout)), clones.Git(checkout, env)
+    converted = git.optional("ls-files", "--", ":(exclude,attr:!filter !working-tree-encoding)")
+    if repository is None or repository.work_tree != str(checkout) or converted:
+        return
+    refs = {f"refs/goald/{goal_id}/{name}": tree for name, tree in trees.items()}
+    store.export(Path(repository.common_git_dir), refs, git.commit_of("HEAD"))
+
+
+def _require_no_secret(layout: Layout, goal: Goal, branch: str, checkout: Path, env: dict[str, str]) -> None:
+    """In any commit that the push would publish: a later one may have taken it out again."""
+    if marks := layout.marks(goal.stream):
+        unpushed = (f"refs/heads/{branch}", "--not", "--remotes=origin", _base_of(layout, goal), "--")
+        log = clones.Git(checkout, env)("log", "-p", "-U0", "--text", "--no-ext-diff", "--no-textconv", *unpushed)
+        added = os.fsencode("\n".join(line for line in log.split("\n") if not line.startswith(("-", "@@"))))
+        if leaked := next((mark.name for mark in marks if mark.find(added)), None):
+            message = f"{branch} holds the value of ${leaked}, so it was not pushed. Take that out of its commits."
+            raise GoaldError("secret-in-work", message)
+
+
+def _base_of(layout: Layout, goal: Goal) -> str:
+    return (layout.private(goal.stream) / "base").read_text()
 
 
 def _put_on_branch(
     layout: Layout, goal: Goal, published: WorkPublished, changes: list[Change], env: dict[str, str]
 ) -> WorkPublished:
     """The branch comes last: once there is one, the clone may be removed."""
-    project, clone, earlier = Path(goal.project), Path(goal.workspace), goal.published or WorkPublished(0)
-    base, paths = (layout.private(goal.stream) / "base").read_text(), (change.path for change in changes)
+    project, clone = checkout_of(goal.project, goal.options), Path(goal.workspace)
+    base, earlier = _base_of(layout, goal), goal.published or WorkPublished(0)
+    # The proof goes by the rules that held at the start, and the branch by those that the work has left.
+    unseen = _written_unseen(layout, goal)
+    ignored = clones.ignored_now(project, clone, base, unseen + [c.path for c in changes if c.before is None], env)
+    ignored |= tracker_of(layout, goal).by_products().intersection(unseen)
+    paths = {*unseen, *(change.path for change in changes)} - ignored
     merged = branch_tip_taken(layout, goal, ever=True)
     commit = clones.commit_work(
         project, clone, base, paths, _commit_message(goal), env, all_tracked=True, merged=merged
     )
     notices: list[str] = []
     if goal.status in FINAL:
-        notices += _keep_ignored_work(layout, goal)
+        on_branch = clones.Git(project, env)("diff-tree", "-r", "-z", "--name-only", "--diff-filter=M", base, commit)
+        if rewritten := [path for path in on_branch.split("\0")[:-1] if path not in paths and (clone / path).is_file()]:
+            notices.append(f"The set-up or a check rewrote {listing(rewritten, 3)}. That is on the branch too.")
+        notices += _keep_ignored_work(layout, goal, sorted(ignored))
         if side := clones.keep_side_work(project, clone, commit, f"refs/goald/{goal.id}/side", env):
             notices.append(f"The agent's other branches and stashes are kept as {listing(side, 3)}")
     wanted = earlier.branch or goal.options.branch or f"goal/{goal.id}"
@@ -110,15 +145,21 @@ def _put_on_branch(
     return replace(published, branch=branch, commit=commit, notices=tuple(notices))
 
 
-def _keep_ignored_work(layout: Layout, goal: Goal) -> tuple[str, ...]:
-    """No branch has the files that git ignores, so those written since the first round are saved from the clean-up."""
-    first_round, workspace = layout.attempt(goal.stream, 1), Path(goal.workspace)
-    if not (first_round / "stdin").exists():
-        return ()
-    since, folder = (first_round / "stdin").stat().st_mtime, layout.jobs / goal.stream / "ignored-files"
-    kept = [file for file, at in ignored_work.files_in(workspace, tracker_of(layout, goal).outside()) if at >= since]
-    ignored_work.save(workspace, kept, folder)
-    return (f"Files that git ignores are not on the branch ({listing(kept, 3)}). They are in {folder}",) if kept else ()
+def _written_unseen(layout: Layout, goal: Goal) -> list[str]:
+    """Files that snapshots ignore, and that have been written since the first round."""
+    prompt = layout.attempt(goal.stream, 1) / "stdin"
+    if not prompt.exists():
+        return []
+    since, outside = prompt.stat().st_mtime, tracker_of(layout, goal).outside()
+    return [file for file, at in ignored_work.files_in(Path(goal.workspace), outside) if at >= since]
+
+
+def _keep_ignored_work(layout: Layout, goal: Goal, files: list[str]) -> tuple[str, ...]:
+    """No branch has them, so they are saved from the clean-up."""
+    folder = layout.home / "results" / goal.stream / "ignored-files"
+    ignored_work.save(Path(goal.workspace), files, folder)
+    notice = f"Files that git ignores are not on the branch ({listing(files, 3)}). They are in {folder}"
+    return (notice,) if files else ()
 
 
 def _commit_message(goal: Goal) -> str:

@@ -46,10 +46,16 @@ def job_env(layout: Layout, stream: str, job: Path, **variables: str) -> dict[st
     return env | {"PATH": path, "GOALD_SOCKET": str(desk_of(job) / SOCKET_NAME), **variables}
 
 
-def project_to_show(project: Path, workspace: Path) -> tuple[Path, ...]:
-    """The project, to mount read-only where the work happens elsewhere. A submodule's is its own git folder."""
+def checkout_of(project: str, options: RunOptions) -> Path:
+    """Where the owner's files are. If a linked work tree has been removed since, the repository will do."""
+    return Path(options.checkout if options.checkout and os.path.exists(f"{options.checkout}/.git") else project)
+
+
+def project_to_show(project: Path, workspace: Path, options: RunOptions) -> tuple[Path, ...]:
+    """The owner's folders, to mount read-only where the work happens elsewhere. A submodule's is its own git folder."""
     repository = find_repository(str(workspace))
-    return () if str(project) in (str(workspace), repository and repository.common_git_dir) else (project,)
+    mounted = (str(workspace), repository and repository.common_git_dir)
+    return tuple(folder for folder in {project, checkout_of(str(project), options)} if str(folder) not in mounted)
 
 
 def signal_variables(folder: Path) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from goald.daemon.effects.surroundings import store_of
+from goald.daemon.effects.surroundings import checkout_of, store_of
 from goald.daemon.methods.queries import current_tree, shown
 from goald.daemon.methods.registry import Call, Target, method
 from goald.daemon.new_goals import require_known_cost
@@ -61,14 +61,13 @@ class DiffParams(Target, kw_only=True):
 def take_env(call: Call, subject: Subject, env: dict[str, str] | None, replace: bool = False) -> None:
     layout = call.host.layout
     for part in (call.host.world[stream] for stream in subject.streams):
-        if (
-            env is not None
-            and not part.finished
-            and not isinstance(part, Batch)
-            and (replace or not layout.has_env(part.stream))
-        ):
-            workspace = Path(part.workspace) if isinstance(part, Goal) and part.options.isolated else None
-            layout.save_env(part.stream, redirected_env(env, Path(part.project), workspace) if workspace else env)
+        if env is None or part.finished or isinstance(part, Batch) or (layout.has_env(part.stream) and not replace):
+            continue
+        if isinstance(part, Goal) and part.options.isolated:
+            checkout = checkout_of(part.project, part.options)
+            layout.save_env(part.stream, redirected_env(env, checkout, Path(part.workspace)))
+        else:
+            layout.save_env(part.stream, env)
 
 
 async def _once_still(call: Call, stream: str) -> object:

@@ -139,7 +139,7 @@ async def _go_on(call: Call, params: StartParams, goal: Goal, options: RunOption
     options = new_goals.fitted_to(
         goal.contract, options, replace(goal.budget, cost_usd=goal.budget.cost_usd or params.cost_usd)
     )
-    options = replace(options, isolated=kept.isolated, branch=kept.branch, setup=kept.setup)
+    options = replace(options, isolated=kept.isolated, checkout=kept.checkout, branch=kept.branch, setup=kept.setup)
 
     def command(goal: Goal, now: datetime) -> list[Event]:
         resumed = owner.resume(goal, params.budget, call.host.world, now)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from goald.daemon.effects.redaction import Redactor
+from goald.daemon.effects.surroundings import checkout_of
 from goald.daemon.effects.verification import prove
 from goald.daemon.host import Host
 from goald.daemon.reconciler import in_thread
@@ -94,7 +95,8 @@ def _commit(
     def changed(before: str, after: str) -> list[str]:
         return [change.path for change in tracker.store.changes(before, after)]
 
-    seat, project, env = wave.seats[agent.id], Path(wave.project), host.layout.env(wave.stream)
+    seat, env = wave.seats[agent.id], host.layout.env(wave.stream)
+    project = checkout_of(wave.project, wave.terms.options)
     # A resident agent hands in many times from one workspace, and each commit follows its last.
     last = seat.inspected[1] if seat.inspected and seat.inspected[0] == turn.attempt.number else None
     parent, paths = (last.commit, changed(last.tree, tree)) if last else (start.commit, changed(start.tree, tree))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from goald.daemon.effects.checking import CheckOrder
 from goald.daemon.effects.isolation import run_setup
-from goald.daemon.effects.surroundings import job_env, store_of
+from goald.daemon.effects.surroundings import checkout_of, job_env, store_of
 from goald.daemon.host import Host
 from goald.daemon.layout import Layout
 from goald.daemon.waves import carrying, gitwork
@@ -76,7 +76,7 @@ def attempt_tracker(layout: Layout, wave: Wave, agent: str, number: int) -> Trac
 def variables_in(layout: Layout, wave: Wave, workspace: Path) -> dict[str, str]:
     """What points the owner's environment at this clone, so that its own code runs and not the project's."""
     merged = workspace_of(layout, wave)
-    moved = _redirections(tuple(layout.env(wave.stream).items()), Path(wave.project), merged)
+    moved = _redirections(tuple(layout.env(wave.stream).items()), checkout_of(wave.project, wave.terms.options), merged)
     variables = {name: value.replace(str(merged), str(workspace)) for name, value in moved.items()}
     return (
         variables | {"GOALD_GOAL": wave.id} | ({"PATH": f"{layout.bin}:{variables['PATH']}"} if "PATH" in moved else {})
@@ -100,7 +100,9 @@ def furnish(
     workspace = workspace_of(layout, wave, agent)
     check_out = gitwork.check_out if wave.first else gitwork.make_first_clone
     with _cloning:
-        check_out(project, workspace, commit, branch_for(wave, agent), layout.env(wave.stream))
+        check_out(
+            checkout_of(wave.project, options), workspace, commit, branch_for(wave, agent), layout.env(wave.stream)
+        )
     carrying.place(workspace, carried, host.blobs)
     if options.setup:
         run_setup(layout, wave.stream, options, project, workspace, folder, runner)

@@ -24,6 +24,7 @@ class RunOptions(Record, frozen=True):
     sandbox: Literal["goald", "own", "off"] = "goald"
     writable: tuple[str, ...] = ()
     isolated: bool = False
+    checkout: str | None = None  # The work tree that it was started from, unless that is the project's own folder.
     branch: str | None = None
     setup: str | None = None
     round_timeout_s: float | None = None
