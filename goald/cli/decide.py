@@ -48,7 +48,8 @@ def _show(decision: Mapping[str, Any]) -> None:
     for text in filter(None, (decision["text"], decision.get("diff"))):
         show(indented(text, "  | ", 400, chars_max=4000))
     if decision["kind"] == "budget":
-        show(f"  goalctl resume {decision['goal']} --rounds N".ljust(38), styled(" or --wall, --tokens, --cost", "dim"))
+        top_up = decision.get("top_up", f"goalctl resume {decision['goal']} --rounds N")
+        show(f"  {top_up}".ljust(38), styled(" go on; --rounds, --wall, --tokens and --cost add to a limit", "dim"))
     for choice, meaning in decision["choices"].items():
         show(f"  goalctl decide {decision['id']} {choice}".ljust(38), styled(f" {meaning}", "dim"))
     show()

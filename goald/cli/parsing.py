@@ -65,6 +65,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def _hide_secrets(args: argparse.Namespace, typed: str) -> None:
+    if "GOALD_SOCKET" in os.environ:  # What a round says, the daemon redacts.
+        return
     if not any(len(value) > 11 and value in typed for value in os.environ.values()):  # Spares most calls the import.
         return
     from goald.secret_values import with_placeholders

@@ -73,6 +73,9 @@ def show_status(view: View) -> None:
         show()
         show_table(view["goals"], last_column="branch")
         show()
+        for goal in view["goals"]:
+            for notice in goal["notices"]:
+                field("noticed", one_line(f"{goal['id']}: {notice}", 500))
     else:
         from goald.cli.wave_text import show_wave
 

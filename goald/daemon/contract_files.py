@@ -78,7 +78,7 @@ def lock_amendment(goal: Goal, loaded: "Loaded", blobs: Blobs) -> Locked:
         message = f"That is the contract of {loaded.contract.id}, not of {goal.id}."
         raise Invalid("other-goal", message, "An amendment keeps the id. For a new goal, use supersedes.")
     locked = lock_loaded(loaded, additions, blobs)
-    require_runnable(locked.contract, goal.options, Path(goal.project))
+    require_runnable(locked.contract, goal.options, Path(goal.options.checkout or goal.project))
     return locked
 
 

@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from string import Template
 
 from msgspec.structs import asdict, replace
 
@@ -15,6 +16,7 @@ from goald.domain.goals.events import GoalCreated
 from goald.domain.goals.terms import Additions, Locked, RunOptions
 from goald.errors import Invalid
 from goald.execution import clones
+from goald.execution.redirection import SEARCH_PATHS
 from goald.repos import Repository, find_repository
 from goald.settings import load_settings
 from goald_adapters import registry
@@ -125,8 +127,13 @@ def require_known_cost(agent_name: str) -> None:
 def require_relative_checks(contract: Contract, work_tree: Path, env: Mapping[str, str]) -> None:
     """A check that names the project's own files by their full path would test those, and not the agent's work."""
     commands = [criterion.check.run for criterion in contract.criteria if isinstance(criterion.check, CommandCheck)]
-    named = re.findall(re.escape(str(work_tree)) + r"(?![\w.-])[^\s'\":;|&)]*", " ".join(commands))
-    for path in named:
-        if clones.Git(work_tree, env).optional("ls-files", "--", os.path.relpath(path, work_tree)):
-            message = f"A check names {path}, so it would not run on the goal's own workspace."
+    moving = ("PWD", "OLDPWD", *SEARCH_PATHS)  # When the check runs, these lead into the workspace.
+    fixed = {name: value for name, value in env.items() if name not in moving}
+    text = re.sub(r"(?<![\w/.])~(?=/)", "$HOME", " ".join((*commands, *contract.holdouts)))
+    text = Template(re.sub(r"['\"]|\\(?= )", "", text)).safe_substitute(fixed)
+    # The work tree's own path may have a space in it.
+    for named in re.findall(rf"(?:{re.escape(str(work_tree))}|(?<![\w/.$}}])/)[^\s:;|&)`]*", text):
+        path = Path(os.path.realpath(named))
+        if path.is_relative_to(work_tree) and clones.Git(work_tree, env).optional("ls-files", "--", str(path)):
+            message = f"A check names {named}, so it would not run on the goal's own workspace."
             raise Invalid("absolute-check", message, "Give that path relative to the repository's root.")

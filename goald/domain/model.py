@@ -13,6 +13,7 @@ from goald.domain.goals import owner
 from goald.domain.goals.advance import advance as advance_goal
 from goald.domain.goals.signalling import RESIDENT_AGENT, signal_of
 from goald.domain.goals.state import Goal
+from goald.domain.lifecycle import STOPPED
 from goald.domain.losses import Loss
 from goald.domain.mailboxes import SignalState
 from goald.domain.schedules import Schedule
@@ -50,6 +51,9 @@ def pause(subject: Subject, world: World) -> list[Event]:
 
 def resume(subject: Subject, extra: Budget, world: World, now: datetime) -> list[Event]:
     if isinstance(subject, Goal):
+        if subject.parent and subject.status in STOPPED:
+            batch = world.get(subject.parent, Batch)
+            batches.require_budget_left(batch, batch.budget, world)
         return owner.resume(subject, extra, world, now)
     if isinstance(subject, Batch):
         return batches.resume(subject, extra, world, now)

@@ -20,7 +20,8 @@ _FALLBACK_IDENTITY = {"user.name": "goald", "user.email": "goald@localhost"}
 # Set inside a git hook or alias, where they would point every command at the caller's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fileMode=true")
+_PLAIN = ("sparseCheckout=false", "splitIndex=false", "fileMode=true", "safecrlf=false")
+PLAIN_INDEX = tuple(argument for setting in _PLAIN for argument in ("-c", f"core.{setting}"))
 _SETTINGS_KEPT = r"^(user\.(name|email)|remote\.origin\.url|filter\..*|core\.(autocrlf|eol|sparsecheckout(cone)?))$"
 _FILES_KEPT = ("info/exclude", "info/attributes", "info/sparse-checkout", "git-crypt")
 _SUBMODULE_MODE = "160000"

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-_SEARCH_PATHS = (
+SEARCH_PATHS = (
     "PATH",
     "PYTHONPATH",
     "NODE_PATH",
@@ -37,7 +37,7 @@ def redirected_env(env: Mapping[str, str], project: Path, workspace: Path) -> di
             return str(workspace / real.relative_to(project))
         return entry
 
-    result = dict(env) | {name: ":".join(map(moved, env[name].split(":"))) for name in _SEARCH_PATHS if name in env}
+    result = dict(env) | {name: ":".join(map(moved, env[name].split(":"))) for name in SEARCH_PATHS if name in env}
     editable = [moved(root) for root in _python_roots(env) if moved(root) != root and "site-packages" not in root]
     if editable:
         result["PYTHONPATH"] = ":".join(

@@ -41,8 +41,8 @@ def batch_view(batch: Batch, world: World) -> BatchView:
     for member in batch.members:
         goal = goals[member.stream]
         depends_on = [goals[stream].id for stream in member.depends_on]
-        branch = goal.published.branch if goal.published else None
-        members.append(MemberView(**goal_summary(goal), depends_on=depends_on, branch=branch))
+        branch, notices = (goal.published.branch, list(goal.published.notices)) if goal.published else (None, [])
+        members.append(MemberView(**goal_summary(goal), depends_on=depends_on, branch=branch, notices=notices))
     return BatchView(
         **batch_summary(batch, world),
         goals=members,

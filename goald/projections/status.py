@@ -142,7 +142,7 @@ def what_was_checked(goal: Goal) -> tuple[list[str], list[str]]:
 
 
 def decision_view(goal: Goal, decision: DecisionOpened) -> DecisionView:
-    return DecisionView(
+    view = DecisionView(
         id=decision_id(decision),
         goal=goal.id,
         project=goal.project,
@@ -154,6 +154,16 @@ def decision_view(goal: Goal, decision: DecisionOpened) -> DecisionView:
         tree=decision.tree,
         opened_at=decision.at.isoformat(),
     )
+    if decision.kind == "budget":
+        view["top_up"] = _top_up(goal, decision)
+    return view
+
+
+def _top_up(goal: Goal, decision: DecisionOpened) -> str:
+    if goal.cut_off and goal.parent:
+        return f"goalctl resume {goal.parent.partition('.')[0]}"
+    flag = most_spent(goal, decision.at).flag
+    return f"goalctl resume {goal.id} --{flag} {_EXAMPLE_TOP_UPS[flag]}"
 
 
 def next_commands(goal: Goal) -> list[str]:
@@ -167,11 +177,8 @@ def next_commands(goal: Goal) -> list[str]:
     if decision is None:
         return [f"goalctl diff {name}", f"goalctl report {name}"] if goal.first else []
     match decision.kind:
-        case "budget" if goal.cut_off and goal.parent:
-            return [f"goalctl resume {goal.parent.partition('.')[0]}"]
         case "budget":
-            flag = most_spent(goal, decision.at).flag
-            return [f"goalctl resume {name} --{flag} {_EXAMPLE_TOP_UPS[flag]}"]
+            return [_top_up(goal, decision)]
         case "provider":
             return [f"goalctl resume {name}", f"goalctl resume {name} --env   (with this shell's keys)"]
         case "stalled" | "blocked" | "rejections":

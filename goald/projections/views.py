@@ -31,6 +31,7 @@ class DecisionView(TypedDict):
     lock: str
     tree: str | None
     opened_at: str
+    top_up: NotRequired[str]  # For a spent budget, the command that adds to it.
 
 
 class FindingView(TypedDict):
@@ -95,6 +96,7 @@ class GoalView(SummaryView):
 class MemberView(SummaryView):
     depends_on: list[str]
     branch: str | None
+    notices: list[str]  # From putting its work on that branch.
 
 
 class BatchView(SummaryView):

@@ -79,6 +79,9 @@ def test_the_total_budget_stops_the_batch_and_resume_tops_it_up(host):
     assert sorted(statuses(view).values()) == [("done", None), ("done", None), ("needs-decision", "budget")]
     assert view["rounds"] == 2
     host.ctl("resume", "night", expect=3)
+    assert "goalctl resume night" in host.ctl("decide").stdout
+    [stopped] = (goal["id"] for goal in view["goals"] if goal["reason"])
+    assert "resume night --rounds" in host.ctl("resume", stopped, "--rounds", "1", expect=3).stderr
     host.ctl("resume", "night", "--rounds", "1")
     assert host.json("wait", "night")["rounds"] == 3
 
@@ -155,6 +158,19 @@ def test_checks_exercise_the_workspace_although_the_project_is_installed_as_edit
     assert host.run("echo VALUE = 22 >src/thing.py", "--worktree", *options, until=check, env=env)["rounds"] == 1
     refused = host.run("true", "--worktree", until=f"grep 22 {project}/src/thing.py", goal_id="h", expect=2)
     assert refused["error"]["code"] == "absolute-check"
+
+
+def test_a_check_or_hold_out_that_reaches_the_checkout_by_another_name_is_refused(host):
+    project = host.repo()
+    (host.root / "user/app").symlink_to(project)
+    for flag, check in [
+        ("--until", "cd ~/app && grep -q broken value.txt"),
+        ("--until", 'grep -q broken "${HOME}"/app/value.txt'),
+        ("--holdout", f"cd {project} && true"),
+    ]:
+        assert host.run("true", "--worktree", flag, check, expect=2)["error"]["code"] == "absolute-check", check
+    harmless = 'test -f "$PWD/value.txt" && test ! -e ~/app/untracked >/dev/null'
+    host.run("echo fixed >value.txt", "--worktree", "--until", harmless, env={"PWD": str(project)})
 
 
 def test_a_draft_pull_request_and_the_hand_off_are_opt_in(host):

@@ -106,7 +106,7 @@ async def schedule(call: Call, params: ScheduleParams) -> object:
     if params.cron and next(cron_times(params.cron, request.time_zone, now), None) is None:
         raise Invalid("bad-cron", f"{params.cron!r} never fires.", "Check its day and month.")
     # Drawn up and dropped, so that a mistake shows now and not in the night.
-    drawn_up = await asyncio.to_thread(new_batches.draw_up, host, request, params.env, now, "-check")
+    drawn_up = await asyncio.to_thread(new_batches.draw_up, host, request, params.env, once_at or now, "-check")
     name = drawn_up.batch.id.removesuffix("-check")
     name = require_id(f"batch-{host.journal.seq + 1}" if name == "batch" else name)
     stream, project = new_goals.new_stream(name), drawn_up.batch.project

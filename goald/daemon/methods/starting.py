@@ -66,6 +66,8 @@ async def start(call: Call, params: StartParams) -> object:
     options = with_default_reviewer(options, params.wishes, binding, params.env)
     if not params.drive and call.caller.kind == "owner":
         remember_owner(str(host.layout.home), call.caller.pid)
+    if options.agent and options.agent.command and (params.tokens or locked.contract.budget.tokens):
+        notices.append("A command of your own reports no tokens, so only the other limits can stop it.")
     if earlier:
         stream = await _go_on(call, params, earlier, options)
         notices.append(f"Going on with {earlier.id}, after {earlier.rounds} rounds.")

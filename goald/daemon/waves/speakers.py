@@ -49,7 +49,8 @@ def find_wave(call: Call, params: WaveTarget) -> Wave:
         raise Invalid("which-wave", message, "Name one with --wave N and --lane LANE.")
     if found_wave := next(iter(waves or filter(fits, waves_of(call, project))), None):
         return found_wave
-    raise Invalid("no-such-wave", "This project has no such wave.", "Start one with goalctl wave run FILE.")
+    message = "This project has no wave." if params.wave is None and lane is None else "This project has no such wave."
+    raise Invalid("no-such-wave", message, "Start one with goalctl wave run FILE.")
 
 
 def waves_of(call: Call, project: str | None) -> Iterator[Wave]:

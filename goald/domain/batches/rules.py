@@ -138,6 +138,12 @@ def cancel(batch: Batch, world: World) -> list[Event]:
     return [event for goal in goals for event in _for(goal, owner.cancel(goal))]
 
 
+def require_budget_left(batch: Batch, budget: Budget, world: World) -> None:
+    if spent := _spent(batch, budget, goals_of(batch, world)):
+        message = f"The total budget of {batch.id} is spent: {spent}."
+        raise Refused("budget-spent", message, f"Add to it: goalctl resume {batch.id} --{spent.flag} AMOUNT")
+
+
 def resume(batch: Batch, extra: Budget, world: World, now: datetime) -> list[Event]:
     """Resumes the goals that were paused or ran out of budget. Any other stop has a question of its own.
 
@@ -149,9 +155,7 @@ def resume(batch: Batch, extra: Budget, world: World, now: datetime) -> list[Eve
     for_each = Budget(**{name: getattr(extra, name) for name in fields if not getattr(batch.budget, name)})
     rounds = sum(goal.rounds for goal in goals.values())
     budget = topped_up(batch.budget, for_total, rounds, batch.wall_s, total_usage(goals.values()))
-    if spent := _spent(batch, budget, goals):
-        message = f"The total budget of {batch.id} is spent: {spent}."
-        raise Refused("budget-spent", message, f"Add to it: goalctl resume {batch.id} --{spent.flag} AMOUNT")
+    require_budget_left(batch, budget, world)
     events: list[Event] = [] if budget == batch.budget else [BatchLimitsChanged(budget, batch.stop_at)]
     refusals = []
     for goal in stopped:

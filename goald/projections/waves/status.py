@@ -9,6 +9,7 @@ from goald.domain.lifecycle import ACTIVE, FINAL
 from goald.domain.signals import WHOLE
 from goald.domain.waves import markers
 from goald.domain.waves.closure import NINE, Obstacle, obstacles
+from goald.domain.waves.judge import CONDITION_OF_STAGE
 from goald.domain.waves.limits import spent_limit
 from goald.domain.waves.plan import Stage, WaveAgent
 from goald.domain.waves.queue import CHOICES
@@ -21,6 +22,14 @@ from goald.text import count
 
 OBSTACLES_MAX = 100
 GAPS_MAX = 20  # For each agent. Its envelope has them all.
+
+
+_ROLES: dict[Stage, str] = {
+    "cont-eval": "cont-EVAL",
+    "integration": "integration",
+    "documentation": "documentation",
+    "cont-qa": "cont-QA",
+}
 
 
 def wave_summary(wave: Wave) -> SummaryView:
@@ -59,7 +68,7 @@ def wave_view(wave: Wave) -> views.WaveView:
         stage=stage,
         stages=[_stage_view(wave, each, stage) for each in wave.parts],
         agents=[agent_view(wave, agent) for agent in wave.seats],
-        conditions=[_condition_view(number, name, found) for number, name in enumerate(NINE, 1)],
+        conditions=[_condition_view(wave, number, name, found) for number, name in enumerate(NINE, 1)],
         obstacles=list(map(_obstacle_view, found[:OBSTACLES_MAX])),
         tasks=open_tasks(wave),
         open_tasks=len(wave.tasks),
@@ -161,8 +170,11 @@ def _attempt_view(run: Run) -> views.AttemptView:
     )
 
 
-def _condition_view(number: int, name: str, found: list[Obstacle]) -> views.ConditionView:
+def _condition_view(wave: Wave, number: int, name: str, found: list[Obstacle]) -> views.ConditionView:
     title = list(NINE.values())[number - 1]
+    staffed = {part.stage for part in wave.all_parts()}
+    absent = [role for stage, role in _ROLES.items() if CONDITION_OF_STAGE[stage] == name and stage not in staffed]
+    title += f" (the wave has no {' or '.join(absent)} role)" if absent else ""
     view = views.ConditionView(number=number, id=name, title=title, status="met", detail="")
     if first := next((obstacle for obstacle in found if obstacle.condition == name), None):
         view["status"], view["detail"] = "pending" if first.pending else "unmet", first.text
