@@ -15,7 +15,7 @@ from goald.domain.contract import Budget, CommandCheck, Contract
 from goald.domain.goals.events import GoalCreated
 from goald.domain.goals.terms import Additions, Locked, RunOptions
 from goald.errors import Invalid
-from goald.execution import clones
+from goald.execution import branches, clones
 from goald.execution.redirection import SEARCH_PATHS
 from goald.repos import Repository, find_repository
 from goald.settings import load_settings
@@ -70,7 +70,7 @@ def draw_up(
             raise Invalid("bad-workspace", message, f"Start it from {work_tree}, without that key.")
         require_relative_checks(contract, work_tree, env)
         options = replace(options, isolated=True, branch=options.branch or contract.branch or f"goal/{contract.id}")
-        clones.require_branch_name(work_tree, options.branch or "", env)
+        branches.require_branch_name(work_tree, options.branch or "", env)
     return GoalCreated(
         stream=stream,
         id=contract.id,

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from hashlib import sha256
@@ -13,7 +12,7 @@ import msgspec
 from goald.daemon.layout import Layout
 from goald.execution import clones
 from goald.files import replace_file
-from goald.proof.git import Git, common_dir_of, git_dir_of
+from goald.proof.git import Git, alternates, common_dir_of, git_dir_of
 from goald.proof.store import EMPTY_TREE
 from goald.proof.tracker import Tracker
 from goald.remote import parcels
@@ -98,9 +97,8 @@ class Mirror:
     def _variables(self, folder: Path) -> dict[str, str]:
         (folder / "objects").mkdir(mode=0o700, parents=True, exist_ok=True)
         theirs = (common_dir_of(git_dir_of(place)) for place in (self.project, self.tracker.workspace))
-        escaped = (re.sub(r'["\\]', r"\\\g<0>", str(git_dir)) for git_dir in (self.tracker.store.git_dir, *theirs))
-        alternates = ":".join(f'"{git_dir}/objects"' for git_dir in escaped)
-        return {"GIT_OBJECT_DIRECTORY": str(folder / "objects"), "GIT_ALTERNATE_OBJECT_DIRECTORIES": alternates}
+        lent = (git_dir / "objects" for git_dir in (self.tracker.store.git_dir, *theirs))
+        return {"GIT_OBJECT_DIRECTORY": str(folder / "objects"), **alternates(*lent)}
 
     @contextlib.contextmanager
     def _chain(self, head: str | None) -> Iterator[_Chain]:

@@ -160,3 +160,13 @@ def test_the_status_says_that_a_residents_claim_is_awaited(host):
     crew.go("go")
     assert crew.wait()["status"] == "done"
     assert "waits for its claim" not in shown(host, "status")
+
+
+def test_a_file_that_the_agent_has_git_ignore_and_its_stash_are_kept_but_not_merged(host):
+    work = "put a/draft; git stash -uq; put a/a.txt; put a/.env KEY=1; put a/.gitignore .env"
+    crew = Crew(host, wave_text(agent("A1", "a/"), checks=["test -s a/a.txt"]), A1=work)
+    crew.run()
+    assert crew.files() == {"a/.gitignore", "a/a.txt"}
+    assert [path.read_text() for path in host.home.glob("results/*/ignored/agent-A1/a/.env")] == ["KEY=1\n"]
+    [stash] = git(host.project, "for-each-ref", "--format=%(refname)", "refs/goald/main-wave-1/side").split()
+    assert git(host.project, "show", f"{stash}^3:a/draft") == "by A1"

@@ -8,7 +8,7 @@ from goald.daemon.layout import Layout
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import RunOptions
 from goald.errors import Invalid
-from goald.execution import clones
+from goald.execution import branches, clones
 from goald.execution.jobs import Job, Runner
 from goald.execution.redirection import redirected_env
 from goald.files import read_tail, replace_file
@@ -39,7 +39,7 @@ def take_owners_commits(layout: Layout, goal: Goal) -> None:
     project, env = checkout_of(goal.project, goal.options), layout.env(goal.stream)
     since = branch_tip_taken(layout, goal) or published.commit
     tip = clones.Git(project, env).commit_of(f"refs/heads/{published.branch}")
-    if tip and tip != since and clones.apply_commits(project, Path(goal.workspace), since, tip, env):
+    if tip and tip != since and branches.apply_commits(project, Path(goal.workspace), since, tip, env):
         replace_file(layout.private(goal.stream) / f"taken-{published.stop}", tip.encode(), durable=True)
 
 

@@ -17,7 +17,7 @@ from goald.domain.goals.events import WorkPublished
 from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import FINAL
 from goald.errors import GoaldError
-from goald.execution import clones, pull_requests
+from goald.execution import branches, clones, pull_requests
 from goald.files import remove_folder, replace_file
 from goald.proof.site import listing
 from goald.proof.store import Change, Store
@@ -37,7 +37,7 @@ def _publish_once(layout: Layout, goal: Goal, stop: int) -> WorkPublished:
     try:
         published = msgspec.json.decode(memo.read_bytes(), type=WorkPublished)
     except FileNotFoundError:
-        env = layout.env(goal.stream) if layout.has_env(goal.stream) else {}
+        env = layout.env_if_kept(goal.stream)
         published = Redactor(env).record(_publish(layout, goal, stop, env))
         memo.parent.mkdir(parents=True, exist_ok=True)
         replace_file(memo, msgspec.json.encode(published), durable=True)
@@ -121,11 +121,11 @@ def _put_on_branch(
     base, earlier = _base_of(layout, goal), goal.published or WorkPublished(0)
     # The proof goes by the rules that held at the start, and the branch by those that the work has left.
     unseen = _written_unseen(layout, goal)
-    ignored = clones.ignored_now(project, clone, base, unseen + [c.path for c in changes if c.before is None], env)
+    ignored = branches.ignored_now(project, clone, base, unseen + [c.path for c in changes if c.before is None], env)
     ignored |= tracker_of(layout, goal).by_products().intersection(unseen)
     paths = {*unseen, *(change.path for change in changes)} - ignored
     merged = branch_tip_taken(layout, goal, ever=True)
-    commit = clones.commit_work(
+    commit = branches.commit_work(
         project, clone, base, paths, _commit_message(goal), env, all_tracked=True, merged=merged
     )
     notices: list[str] = []
@@ -134,10 +134,10 @@ def _put_on_branch(
         if rewritten := [path for path in on_branch.split("\0")[:-1] if path not in paths and (clone / path).is_file()]:
             notices.append(f"The set-up or a check rewrote {listing(rewritten, 3)}. That is on the branch too.")
         notices += _keep_ignored_work(layout, goal, sorted(ignored))
-        if side := clones.keep_side_work(project, clone, commit, f"refs/goald/{goal.id}/side", env):
+        if side := branches.keep_side_work(project, clone, commit, f"refs/goald/{goal.id}/side", env):
             notices.append(f"The agent's other branches and stashes are kept as {listing(side, 3)}")
     wanted = earlier.branch or goal.options.branch or f"goal/{goal.id}"
-    branch, commit = clones.set_branch(project, wanted, commit, branch_tip_taken(layout, goal) or earlier.commit, env)
+    branch, commit = branches.set_branch(project, wanted, commit, branch_tip_taken(layout, goal) or earlier.commit, env)
     if earlier.branch and branch != earlier.branch:
         has_all = clones.Git(project, env).optional("rev-parse", f"refs/heads/{wanted}") in (merged, earlier.commit)
         why = "is checked out" if has_all else "has commits of yours that are not in this work"

@@ -63,7 +63,7 @@ async def run_verification(host: Host, stream: str, started: VerificationStarted
         if not isinstance(error, GoaldError | Abandoned):
             log().exception("verification_failed", stream=stream)
         cause = f"{error.message} {error.hint}".strip() if isinstance(error, GoaldError) else repr(error)
-        cause = Redactor(host.layout.env(stream) if host.layout.has_env(stream) else {}).text(cause)
+        cause = Redactor(host.layout.env_if_kept(stream)).text(cause)
         await host.commits.insist(
             lambda t: t.record(stream, outcomes.could_not_verify(host.goal(stream), started.number, cause))
         )

@@ -59,7 +59,7 @@ async def speak(call: Call, goal: Goal, command: Callable[[Goal, datetime], Sequ
     caller, layout = call.caller, call.host.layout
     if caller.kind == "owner":
         return await call.decide(goal, command)
-    redactor = Redactor(layout.env(goal.stream) if layout.has_env(goal.stream) else {})
+    redactor = Redactor(layout.env_if_kept(goal.stream))
 
     def checked(goal: Goal, now: datetime) -> list[Event]:
         attempt = goal.running(caller.number) if caller.kind == "attempt" else None

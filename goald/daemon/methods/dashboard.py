@@ -161,7 +161,7 @@ async def output(call: Call, params: SeenParams) -> object:
     while (seen := look()) == params.seen:
         await host.changed([stream], timeout_s=1)
         await asyncio.sleep(LOOK_AGAIN_S)
-    redactor = Redactor(host.layout.env(stream) if host.layout.has_env(stream) else {})
+    redactor = Redactor(host.layout.env_if_kept(stream))
     shown = []
     for number, (title, agent) in _attempts(host.world[stream]).items():
         stdout, stderr = await asyncio.to_thread(_read_output, host.layout.attempt(stream, number), agent)

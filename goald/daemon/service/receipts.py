@@ -58,7 +58,7 @@ class Receipts:
                     del self._last[ended]
 
     def _posts(self, goal: Goal) -> Iterator[_Post]:
-        env = self._host.layout.env(goal.stream) if self._host.layout.has_env(goal.stream) else {}
+        env = self._host.layout.env_if_kept(goal.stream)
         if (receiver := env.get("HIVE_RECEIVER_URL")) and (token := env.get("HIVE_HOOK_TOKEN")):
             session = goal.session.session if goal.session else goal.id
             headers = {"x-hive-token": token, "x-hive-session": env.get("HIVE_SESSION_ID") or session}

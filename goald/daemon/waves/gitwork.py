@@ -43,6 +43,16 @@ def check_out(project: Path, clone: Path, commit: str, branch: str, env: Mapping
     clones.add_submodules(project, clone, commit, env)
 
 
+def has_other_refs(clone: Path, branch: str) -> bool:
+    """Whether an agent has made a branch, a tag or a stash. Asking git would slow every attempt."""
+    ours, pristine = (
+        {path.relative_to(git_dir) for path in (git_dir / "refs").rglob("*") if path.is_file()}
+        for git_dir in (clone / ".git", clone.parent / _PRISTINE)
+    )
+    # Its own branch has no file once the refs have been packed.
+    return ours - pristine != {Path("refs/heads", branch)}
+
+
 def keep(project: Path, stream: str, name: str, commit: str, env: Mapping[str, str]) -> None:
     clones.Git(project, env)("update-ref", "--no-deref", f"refs/goald/{stream}/{name}", commit)
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -23,13 +24,25 @@ from goald.domain.waves.events import Inspected, Work
 from goald.domain.waves.marker_parser import read_markers
 from goald.domain.waves.plan import WaveAgent, covers
 from goald.domain.waves.state import Turn, Wave
-from goald.execution import clones
+from goald.execution import branches
 from goald.files import read_untrusted, replace_file
 from goald.projections.waves.envelopes import envelope
 from goald.proof.site import recordable
+from goald.proof.store import Change
 from goald.proof.tracker import Tracker
 
 REPORT_BYTES_MAX = 1 << 20
+
+
+class _Yield(NamedTuple):
+    """What an attempt has left in its workspace."""
+
+    tracker: Tracker
+    start: Start
+    handed_in: str  # The tree before the agent's checks ran: what they change is not held against it.
+    tree: str
+    changed: list[str]  # Since the start.
+    ignored: set[str]  # Those of them that stay off the branch.
 
 
 async def inspect(host: Host, stream: str, agent: str, turn: Turn) -> None:
@@ -57,15 +70,29 @@ async def _inspect(host: Host, wave: Wave, agent: WaveAgent, turn: Turn) -> Work
         verdict = await prove(host, dataclasses.replace(order, carried=carried), lambda _: None)
 
     def take_in() -> Work:
-        work = _commit(host, wave, agent, turn, tracker, start, handed_in, verdict.tree)
-        return _complete(host, wave, agent, turn, tracker, start, replace(work, checks=verdict.results))
+        changes = tracker.store.changes(start.tree, verdict.tree)
+        ignored = _newly_ignored(host, wave, workspaces.owed_by(agent, turn.attempt.stage), tracker, start, changes)
+        yielded = _Yield(tracker, start, handed_in, verdict.tree, [change.path for change in changes], ignored)
+        work = _commit(host, wave, agent, turn, yielded)
+        return _complete(host, wave, agent, turn, yielded, replace(work, checks=verdict.results))
 
     return await in_thread(take_in)
 
 
-def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tracker, start: Start, work: Work) -> Work:
+def _newly_ignored(
+    host: Host, wave: Wave, owed: list[str], tracker: Tracker, start: Start, changes: list[Change]
+) -> set[str]:
+    """Snapshots go by the rules that held at the start, so they have what the agent has since told git to ignore."""
+    if not any(change.path.endswith(".gitignore") for change in changes):
+        return set()
+    new = [change.path for change in changes if change.before is None and change.path not in owed]
+    project = checkout_of(wave.project, wave.terms.options)
+    return branches.ignored_now(project, tracker.workspace, start.commit, new, host.layout.env(wave.stream))
+
+
+def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, yielded: _Yield, work: Work) -> Work:
     """Adds the files that it owes and those that git ignores, and writes its envelope."""
-    layout, number = host.layout, turn.attempt.number
+    layout, number, tracker, start = host.layout, turn.attempt.number, yielded.tracker, yielded.start
     owed = workspaces.owed_by(agent, turn.attempt.stage)
     owned = workspaces.paths_of(wave, agent, turn.attempt.stage)
     outside = tracker.outside()
@@ -73,6 +100,7 @@ def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tra
     began = (layout.attempt(wave.stream, number) / START_FILE).stat().st_mtime
     folder = workspaces.saved_files_of(layout, wave) / f"agent-{agent.id}"
     folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    outside += yielded.ignored
     ignored = carrying.save_the_rest(tracker.workspace, outside, owned, start.placed | carried, began, folder)
     closure = turn.account.reading.last(markers.DocClosure)
     sought = [*owed, *(closure.paths if closure else ())]
@@ -87,10 +115,8 @@ def _complete(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tra
     return replace(work, envelope=str(path))
 
 
-def _commit(
-    host: Host, wave: Wave, agent: WaveAgent, turn: Turn, tracker: Tracker, start: Start, handed_in: str, tree: str
-) -> Work:
-    """`handed_in` is the tree before the agent's checks ran: what they change is not held against it."""
+def _commit(host: Host, wave: Wave, agent: WaveAgent, turn: Turn, yielded: _Yield) -> Work:
+    tracker, start, handed_in, tree, since_start, ignored = yielded
 
     def changed(before: str, after: str) -> list[str]:
         return [change.path for change in tracker.store.changes(before, after)]
@@ -99,18 +125,21 @@ def _commit(
     project = checkout_of(wave.project, wave.terms.options)
     # A resident agent hands in many times from one workspace, and each commit follows its last.
     last = seat.inspected[1] if seat.inspected and seat.inspected[0] == turn.attempt.number else None
-    parent, paths = (last.commit, changed(last.tree, tree)) if last else (start.commit, changed(start.tree, tree))
+    parent, paths = (last.commit, changed(last.tree, tree)) if last else (start.commit, since_start)
+    paths = [path for path in paths if path not in ignored]
     allowed = {*agent.ownership, *seat.grants}
     own, outside = [path for path in paths if covers(allowed, path)], []
     if foreign := {*paths, *(last.outside if last else ())}.difference(own):
-        outside = sorted(foreign.intersection(changed(start.tree, tree), changed(start.tree, handed_in)))
+        outside = sorted(foreign.intersection(since_start, changed(start.tree, handed_in)))
     message = f"{wave.plan.commit_message or wave.plan.title} ({agent.id}: {agent.title})\n"
 
     def commit(paths: list[str], name: str, with_history: bool) -> str:
-        made = clones.commit_work(project, tracker.workspace, parent, paths, message, env, with_history=with_history)
+        made = branches.commit_work(project, tracker.workspace, parent, paths, message, env, with_history=with_history)
         gitwork.keep(project, wave.stream, f"{agent.id}-{turn.seq}{name}", made, env)
         return made
 
+    if gitwork.has_other_refs(tracker.workspace, workspaces.branch_for(wave, agent.id)):
+        branches.keep_side_work(project, tracker.workspace, parent, f"refs/goald/{wave.id}/side", env)
     with_history = not outside and last is None and _has_committed(tracker.workspace, wave, agent, start)
     return Work(
         commit=commit(own, "", with_history) if own else parent,

@@ -16,6 +16,7 @@ from goald.domain.waves.plan import WaveAgent, WavePlan
 from goald.domain.waves.state import Wave
 from goald.errors import Invalid
 from goald.execution import clones
+from goald.execution.branches import require_branch_name
 from goald.settings import Settings, load_settings
 from goald.text import clip, one_line
 
@@ -104,7 +105,7 @@ def _installed(
 
 def require_fit(plan: WavePlan, contract: Contract, work_tree: Path, env: Mapping[str, str]) -> None:
     new_goals.require_relative_checks(contract, work_tree, env)
-    clones.require_branch_name(work_tree, f"goald/{plan.lane}/wave-{plan.number}", env)
+    require_branch_name(work_tree, f"goald/{plan.lane}/wave-{plan.number}", env)
 
 
 def find_base(

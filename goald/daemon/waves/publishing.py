@@ -12,6 +12,7 @@ from goald.domain.waves.events import Tidied, WorkPublished
 from goald.domain.waves.state import Wave
 from goald.errors import GoaldError
 from goald.execution import clones
+from goald.execution.branches import set_branch
 from goald.files import remove_folder
 from goald.proof.site import listing
 
@@ -49,7 +50,7 @@ def put_on_branches(host: Host, wave: Wave, *, closing: bool) -> WorkPublished:
         tip = git.commit_of(f"refs/heads/{wanted}")
         if tip and tip != ours and git.optional("merge-base", "--is-ancestor", tip, commit) is not None:
             ours = tip
-        branches[name] = clones.set_branch(project, wanted, commit, ours, env)
+        branches[name] = set_branch(project, wanted, commit, ours, env)
     kept = workspaces.results_of(host.layout, wave) / "files"
     carrying.place(kept, wave.carried | unmerged, host.blobs)
     carried = sorted(path for path, blob in (wave.carried | unmerged).items() if blob)
