@@ -21,7 +21,7 @@ from goald.text import clip
 
 def require_extra() -> None:
     if not all(map(importlib.util.find_spec, ("temporalio", "cryptography"))):
-        hint = 'Install goald with it, as in pip install "goald[temporal]".'
+        hint = 'Install goald[temporal]: in a clone, pipx install --force ".[temporal]"'
         raise Invalid("no-temporal", "Remote workers need goald's temporal extra.", hint)
 
 

@@ -66,5 +66,5 @@ async def supervise(host: Host, attempt: Attempt) -> Outcome:
                 outcome = await keep(folder, attempt.transcript, make_job, oversight)
     finally:
         host.show(attempt.stream, None)
-    await in_thread(lambda: blot_out(chain(folder.glob("std*"), desk_of(folder).glob("*")), env))
+    await in_thread(lambda: blot_out(chain(folder.glob("std[oe]*"), desk_of(folder).glob("*")), env))
     return replace(outcome, result=replace(outcome.result, usage=attempt.priced(outcome.result.usage)))
