@@ -17,6 +17,10 @@ import select
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 PR_SET_CHILD_SUBREAPER = 36
 LOCK_DESCRIPTOR, BELL_DESCRIPTOR = 3, 4
 GRACE_S = 3.0
@@ -103,8 +107,8 @@ class Output:
 
 
 class Keeper:
-    def __init__(self) -> None:
-        self.job = marshal.load(sys.stdin.buffer)
+    def __init__(self, job: "dict[str, Any]") -> None:
+        self.job = job
         posix.chdir(self.job["folder"])
         posix.dup2(posix.open("keeper.log", posix.O_WRONLY | posix.O_CREAT, 0o600), 1)
         posix.dup2(1, 2)
@@ -216,12 +220,19 @@ def await_lock() -> bool:
     return True
 
 
+def read_job() -> "dict[str, Any] | None":
+    try:
+        return dict(marshal.load(sys.stdin.buffer))
+    except EOFError:  # The daemon died meanwhile. Nothing has started, so the next one starts the job.
+        return None
+
+
 def main() -> None:
     posix.setsid()
     posix.chdir("/")
     # Whoever started the daemon may have left it descriptors, which would lead out of a sandbox.
     posix.closerange(BELL_DESCRIPTOR + 1, max(map(int, posix.listdir("/proc/self/fd"))) + 1)
     become_subreaper()
-    if await_lock():
-        Keeper().run()
+    if await_lock() and (job := read_job()):
+        Keeper(job).run()
     posix._exit(0)

@@ -120,7 +120,7 @@ def test_an_agents_commits_and_ignored_files_come_back_and_reach_its_checks(flee
     log = git(project, "log", "-2", "--format=%s by %an", "goal/g" if flags else "HEAD")
     assert log.splitlines() == ['Round 2 by A "B" C', 'Round 1 by A "B" C']
     assert git(project, "status", "--short") == "M  staged.txt"
-    [built] = fleet.host.home.glob("jobs/*/ignored-files/dist/out") if flags else [project / "dist/out"]
+    [built] = fleet.host.home.glob("results/*/ignored-files/dist/out") if flags else [project / "dist/out"]
     assert built.read_text() == "1\n2\n"
     git(project, "fsck")
 
