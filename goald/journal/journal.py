@@ -10,7 +10,7 @@ import itertools
 import operator
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -94,7 +94,7 @@ class Journal:
                     changes = self._changes(block.offsets[0])
                     self._await_saving()
                     self._saving = writer.submit(self._index.save, changes)
-                    self._forget_saved(changes.mark)
+                    self._forget_saved(changes.mark, but=self._offsets)  # Recalling one would wait for the writer.
                 self.world.evolve_all(block.events)
                 self._remember(block)
                 self.seq += len(block.events)
@@ -176,10 +176,10 @@ class Journal:
         changed = (self.world.subjects[stream] for stream in self._offsets)
         return Changes(Mark(self.seq, offset, self.log.signature(offset)), changed, self._offsets, self._keys)
 
-    def _forget_saved(self, mark: Mark) -> None:
+    def _forget_saved(self, mark: Mark, but: Iterable[str] = ()) -> None:
         self._snapshot_seq, self._saved_to = mark.seq, mark.offset
         self._offsets, self._keys = defaultdict(list), {}
-        for stream in self.world.subjects.keys() - self._parts_of_unfinished():
+        for stream in self.world.subjects.keys() - self._parts_of_unfinished().union(but):
             del self.world.subjects[stream]
 
     def _parts_of_unfinished(self) -> set[str]:

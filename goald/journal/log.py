@@ -23,7 +23,7 @@ from goald.files import replace_file, sync_folder
 from goald.journal import lines
 
 SEGMENT_BYTES_MAX = 16 << 20
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 64 << 10
 
 
 class Damaged(GoaldError):

@@ -11,6 +11,7 @@ from goald.daemon.identity import Caller
 from goald.errors import GoaldError
 
 LOOK_S = 1.0
+LOOKS_PER_S_MAX = 80
 
 
 class _Lookout:
@@ -35,7 +36,7 @@ class _Lookout:
                         waiter.set_result(written)
         self._watched = {waiter: watched for waiter, watched in self._watched.items() if not waiter.done()}
         if self._watched:
-            asyncio.get_running_loop().call_later(LOOK_S, self._look)
+            asyncio.get_running_loop().call_later(max(LOOK_S, len(self._watched) / LOOKS_PER_S_MAX), self._look)
 
 
 _lookout = _Lookout()
