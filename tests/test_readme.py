@@ -33,6 +33,7 @@ printf '{"type": "result", "subtype": "success", "result": "%s", "total_cost_usd
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_the_commands_run_as_it_says(host):
     project, stand_in = host.repo(PROJECT), host.root / "user/bin/claude"
     stand_in.parent.mkdir()

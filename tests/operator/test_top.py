@@ -59,6 +59,7 @@ def test_the_first_screen_says_what_needs_me_and_the_inspector_says_why(night):
     drive(night, scenario, NARROW)
 
 
+@pytest.mark.slow
 def test_an_action_is_requested_until_the_daemon_confirms_it_and_cancel_asks_first(host):
     host.repo()
     start(host, "g")

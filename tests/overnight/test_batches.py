@@ -86,6 +86,7 @@ def test_the_total_budget_stops_the_batch_and_resume_tops_it_up(host):
     assert host.json("wait", "night")["rounds"] == 3
 
 
+@pytest.mark.slow
 def test_the_stop_time_ends_running_rounds_and_starts_no_more(host):
     host.repo()
     agent = f'[ -e "$SHARED/go" ] || sleep 600; {MAKE_OWN_FILE}'
@@ -160,6 +161,7 @@ def test_checks_exercise_the_workspace_although_the_project_is_installed_as_edit
     assert refused["error"]["code"] == "absolute-check"
 
 
+@pytest.mark.slow
 def test_a_check_or_hold_out_that_reaches_the_checkout_by_another_name_is_refused(host):
     project = host.repo()
     (host.root / "user/app").symlink_to(project)

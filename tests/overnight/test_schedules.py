@@ -28,6 +28,7 @@ def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_a_firing_missed_in_downtime_happens_once_with_fresh_files_dated_ids_and_the_creators_environment(host):
     project = host.repo()
     path = write_contract(host.root, [command("C1", "false")])
@@ -47,6 +48,7 @@ def test_a_firing_missed_in_downtime_happens_once_with_fresh_files_dated_ids_and
     assert not list((host.home / "private").iterdir())
 
 
+@pytest.mark.slow
 def test_a_running_daemon_fires_on_time_and_a_broken_file_is_reported(host):
     host.repo()
     path = write_contract(host.root, [command("C1", "false")])

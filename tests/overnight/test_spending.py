@@ -20,6 +20,7 @@ def model(host):
         yield scripted
 
 
+@pytest.mark.slow
 def test_a_silent_agent_is_ended_and_one_that_keeps_talking_is_not(host):
     host.repo()
     host.settings('silence_timeout = "1s"\n')

@@ -53,6 +53,7 @@ def test_the_owners_own_filters_apply_once_and_no_plain_text_is_exported(host):
     assert git(project, "for-each-ref", "refs/goald") == ""
 
 
+@pytest.mark.slow
 def test_a_sparse_partial_clone_keeps_the_files_that_it_never_fetched(host):
     origin = make_repo(host.root / "origin", {"value.txt": "broken\n", "near/a": "a", "far/b": "b"})
     git(origin, "config", "uploadpack.allowFilter", "true")
@@ -70,6 +71,7 @@ def test_a_sparse_partial_clone_keeps_the_files_that_it_never_fetched(host):
         ("mkdir dist; echo 1 | tee dist/a >dist/b; git add -f dist/a; git commit -qm A", ["dist/a"], ["dist/b"]),
     ],
 )
+@pytest.mark.slow
 def test_the_branch_follows_the_ignore_rules_that_the_work_leaves(host, work, on_branch, saved):
     project = host.repo({"value.txt": "broken\n", ".gitignore": "dist/\n"})
     host.run(f"{work}; {FIX}", "--worktree", until="date >last-run.txt; grep -q fixed value.txt")
@@ -78,6 +80,7 @@ def test_the_branch_follows_the_ignore_rules_that_the_work_leaves(host, work, on
     assert {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()} == {"last-run.txt", *saved}
 
 
+@pytest.mark.slow
 def test_a_folder_that_became_a_link_and_a_new_execute_bit_reach_the_branch(host):
     project = host.repo({"old/a": "a", "run": "true"})
     git(project, "config", "core.fileMode", "false")
@@ -86,6 +89,7 @@ def test_a_folder_that_became_a_link_and_a_new_execute_bit_reach_the_branch(host
     assert listed.splitlines() == ["100644 new/a", "120000 old", "100755 run"]
 
 
+@pytest.mark.slow
 def test_trees_are_exported_to_the_repository_of_a_submodule_itself(host):
     project, library = host.repo(), make_repo(host.root / "library", {"value.txt": "broken\n"})
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "library")
@@ -94,6 +98,7 @@ def test_trees_are_exported_to_the_repository_of_a_submodule_itself(host):
     assert git(project, "for-each-ref", "refs/goald") == ""
 
 
+@pytest.mark.slow
 def test_work_that_cannot_be_put_on_a_branch_says_how_to_get_it(host):
     project = host.repo()
     waits = f'touch "$SHARED/began"; until test -e "$SHARED/go"; do sleep 0.02; done; {FIX}'

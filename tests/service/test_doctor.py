@@ -67,6 +67,7 @@ def test_a_new_machine_is_sound_and_stays_untouched(host):
     assert not host.home.exists()
 
 
+@pytest.mark.slow
 def test_a_daemon_whose_socket_was_removed_is_named_and_not_waited_for(host, monkeypatch):
     pid = host.json("daemon", "start")["pid"]
     (host.home / "goald.sock").rename(host.home / "moved")

@@ -15,6 +15,7 @@ def names(folder):
     return {path.name for path in folder.glob("*")}
 
 
+@pytest.mark.slow
 def test_old_output_goes_but_events_and_unfinished_work_stay(host):
     host.repo()
     done = host.run(FIX, "--worktree")["stream"]

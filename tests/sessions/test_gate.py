@@ -211,6 +211,7 @@ def test_a_short_wait_wakes_the_agent_and_a_long_one_releases_it(host):
     assert "waiting (declared)" in hook(host, "stop")["systemMessage"]
 
 
+@pytest.mark.slow
 def test_a_silent_session_leaves_the_goal_unattended_until_it_is_attached(host):
     host.settings('session_timeout = "1s"')
     start(host)

@@ -65,6 +65,7 @@ def test_the_server_registers_the_cli_that_starts_it(host):
     assert cli.shell("goalctl decide g accept").returncode == 3
 
 
+@pytest.mark.slow
 def test_a_cancelled_wait_acknowledges_nothing(host):
     host.repo()
     agent = 'tail -f "$SHARED/in" | goalctl mcp >"$SHARED/out"'

@@ -141,6 +141,7 @@ def test_a_resident_agent_of_a_goal_is_woken_with_the_evidence(host):
 
 
 @pytest.mark.parametrize("subject", ["wave", pytest.param("goal", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_plain_shell_agent_acts_once_on_each_version_across_restarts(host, subject):
     """Signal hygiene: act once for each version, never miss the latest, and stop on the terminal signal."""
     if subject == "wave":
