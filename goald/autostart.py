@@ -9,12 +9,9 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from goald import service_manager
 from goald.errors import GoaldError
-
-T = TypeVar("T")
 
 ALREADY_RUNNING_STATUS = 3
 DAEMON_LOG_BYTES_MAX = 16 << 20
@@ -46,7 +43,7 @@ def silent_holder(home: str) -> GoaldError | None:
     return None
 
 
-def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
+def start_daemon[T](home: str, connect: Callable[[], T | None]) -> T:
     try:
         os.makedirs(home, mode=0o700, exist_ok=True)
         turn = open(os.path.join(home, "start.lock"), "w")  # noqa: SIM115
@@ -74,7 +71,7 @@ def start_daemon(home: str, connect: Callable[[], T | None]) -> T:
         return connection
 
 
-def _through_systemd(home: str, connect: Callable[[], T | None]) -> T | None:
+def _through_systemd[T](home: str, connect: Callable[[], T | None]) -> T | None:
     """None where systemd does not look after this state folder just now."""
     if service_manager.has_user_units(home) and service_manager.user_manager_has_units():
         service_manager.start_user_service()

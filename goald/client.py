@@ -8,24 +8,20 @@ It starts the daemon if none runs, and repeats a call that a restart cut off; a 
 goalctl is built on it, so it imports only what is quick to load.
 """
 
-from __future__ import annotations
-
 import _socket
 import json
 import os
 import time
+lazy import contextlib
+lazy from collections.abc import Iterator
+lazy from typing import Any, Self
 
 from goald.errors import GoaldError, Invalid, Refused
 from goald.home import SOCKET_NAME, SocketAddress, find_home
 from goald.version import __version__
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any, Self
-
-    from goald.domain.goals.events import NoteType
-    from goald.projections.views import GoalView
+lazy from goald.autostart import start_daemon
+lazy from goald.domain.goals.events import NoteType
+lazy from goald.projections.views import GoalView
 
 MESSAGE_BYTES_MAX = 4 << 20
 TRIES_MAX = 1000
@@ -62,8 +58,6 @@ class Client:
 
     def hang_up(self) -> None:
         """From another thread: makes the call that is under way fail, and any later one."""
-        import contextlib
-
         self._has_hung_up = True
         if connection := self._socket:
             with contextlib.suppress(OSError):  # The call has just ended.
@@ -133,8 +127,6 @@ class Client:
         if connection := self._connect():
             return connection
         if self._autostart and not self._confined and not stopping:
-            from goald.autostart import start_daemon
-
             return start_daemon(self.home, self._connect)
         # A daemon that was stopped on purpose stays stopped, but it may be on its way back.
         deadline = time.monotonic() + (_RESTART_WAIT_S if self._autostart else 0)
@@ -155,7 +147,7 @@ class Client:
             except OSError:
                 connection.close()
                 raise
-        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+        except FileNotFoundError, NotADirectoryError, ConnectionRefusedError:
             return None
         except PermissionError:
             hint = "Inside an agent's own sandbox, use the tools of goald's MCP server. Elsewhere, check GOALD_HOME."

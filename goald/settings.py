@@ -14,6 +14,7 @@ from goald.errors import Invalid
 from goald.home import xdg_folder
 from goald.text import did_you_mean, one_line
 from goald.units import parse_duration
+lazy from goald_adapters import registry
 
 _Dollars = Annotated[float, Meta(ge=0)]
 
@@ -142,8 +143,6 @@ def _explained(error: str) -> tuple[str, str]:
 def _require_known_agents(settings: Settings) -> None:
     """A table under a misspelt name would lose its model, arguments and price without a word."""
     for name in filter(None, (settings.agent, settings.reviewer, settings.fallback_agent, *settings.agents)):
-        from goald_adapters import registry
-
         try:
             registry.by_name(name)
         except Invalid as error:

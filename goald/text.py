@@ -1,5 +1,7 @@
 """Keeps text from users and agents inert and bounded."""
 
+lazy import difflib
+
 _BIDI_CONTROLS = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
 _VISIBLE |= {code: f"\\u{code:04x}" for code in _BIDI_CONTROLS}
@@ -33,8 +35,6 @@ def count(number: int, noun: str) -> str:
 
 def did_you_mean(typed: str, known: list[str]) -> str:
     """A sentence with a space after it, or nothing."""
-    import difflib  # Only errors pay for it.
-
     close = difflib.get_close_matches(typed[:200], known, n=1)
     return f"Did you mean {close[0]}? " if close else ""
 

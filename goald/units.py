@@ -1,6 +1,7 @@
 """Durations, token counts and money, as people type and read them. Parsers raise ValueError."""
 
 import re
+lazy from datetime import datetime
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"(\d{1,12}(?:\.\d+)?|\.\d+)"
@@ -69,6 +70,4 @@ def format_spend(wall_s: float | None, tokens: float | None, cost_usd: float | N
 
 
 def local_time(time: str, pattern: str = "%a %H:%M:%S") -> str:
-    from datetime import datetime  # Not every command shows a time.
-
     return datetime.fromisoformat(time).astimezone().strftime(pattern)

@@ -18,9 +18,9 @@ class Node:
     value: Any
     key: str | None = None
     comma: int | None = None  # Where the comma after it is.
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
 
-    def member(self, key: str) -> "Node | None":
+    def member(self, key: str) -> Node | None:
         return next((child for child in reversed(self.children) if child.key == key), None)
 
 

@@ -3,6 +3,8 @@
 import os
 import shutil
 from collections.abc import Mapping
+lazy from difflib import get_close_matches
+lazy from importlib.metadata import entry_points
 
 from goald.errors import Invalid
 from goald.text import one_line
@@ -30,9 +32,6 @@ def for_command(command: str) -> Adapter:
 
 
 def _from_entry_point(name: str) -> Adapter:
-    from difflib import get_close_matches
-    from importlib.metadata import entry_points
-
     points = entry_points(group="goald.agents")
     if name not in points.names:
         known = [*_BUILT_IN, *sorted(points.names - _BUILT_IN.keys())]

@@ -2,10 +2,12 @@
 
 import argparse
 import os
+lazy from pathlib import Path
 
 from goald.cli.output import print_json, show
 from goald.cli.parsing import seconds
 from goald.client import Client
+lazy from goald.contracts.problems import read_exact
 
 NOTE_TYPES = (
     *("goal", "user_constraint", "decision", "attempt", "failure", "edit", "command", "verification", "risk"),
@@ -75,10 +77,6 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
 def agent(args: argparse.Namespace) -> int:
     params = _params(args) | {"goal": args.goal or os.environ.get("GOALD_GOAL")}
     if args.verb == "propose":
-        from pathlib import Path
-
-        from goald.contracts.problems import read_exact
-
         # The daemon opens no file for an agent, and could not see one in the sandbox's own /tmp.
         params["text"] = read_exact(Path(args.file))
     reply = Client().call("contract" if args.verb == "contract" else f"agent.{args.verb}", **params)

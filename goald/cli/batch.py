@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+lazy import tzlocal
+
 from goald.cli import parsing
 from goald.cli.following import conclude, follow
 from goald.cli.output import print_json, say, say_notices, show, styled
@@ -70,8 +72,6 @@ def _request(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _local_zone() -> str:
-    import tzlocal
-
     try:
         return tzlocal.get_localzone_name() or "UTC"
     except LookupError as error:

@@ -10,6 +10,7 @@ from goald.cli.parsing import load_command
 from goald.client import Client
 from goald.errors import GoaldError, Invalid
 from goald.text import one_line
+lazy from goald.cli.event_text import DESCRIBERS
 
 ANSWER_WAIT_S = 1.0
 _FILES_TOO = ":files"
@@ -130,8 +131,6 @@ def _values(command: str, action: argparse.Action) -> Mapping[str, str]:
     if action.choices:
         return dict.fromkeys(map(str, action.choices), "")
     if (command, action.dest) == ("log", "type"):
-        from goald.cli.event_text import DESCRIBERS
-
         return dict.fromkeys(DESCRIBERS, "")
     if action.metavar in ("ID", "WAVE", "DECISION") and "--id" not in action.option_strings:
         return _from_the_daemon(command, action.metavar)

@@ -20,6 +20,16 @@ from goald.contracts.problems import FILE_BYTES_MAX, InvalidFile, Problem, read_
 from goald.errors import Invalid
 from goald.files import replace_file
 from goald.text import count, encodable, one_line
+lazy from goald.cli.sessions import import_notes
+lazy from goald.cli.trials import try_command
+lazy from goald.contracts import scaffold
+lazy from goald.contracts.batch_file import read_batch
+lazy from goald.contracts.goalkeeper import Session, find_session, read_session
+lazy from goald.contracts.render import to_yaml
+lazy from goald.contracts.scaffold import TEMPLATES
+lazy from goald.contracts.waves import is_wave_file, load_wave
+lazy from goald.daemon.times import next_time
+lazy from goald.repos import find_repository
 
 SCHEMA_FILE = Path(__file__).parent.parent / "contracts" / "goal-v1.schema.json"
 _UNCHECKABLE_SHOWN = 10
@@ -39,8 +49,6 @@ def add_import_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_new_arguments(parser: argparse.ArgumentParser) -> None:
-    from goald.contracts.scaffold import TEMPLATES
-
     parser.add_argument("words", nargs="*", metavar="WORDS", help="what should become true")
     parser.add_argument("--template", choices=sorted(TEMPLATES), help="default: guessed from the words")
     parser.add_argument("--timeout", type=parsing.seconds, default=60.0, metavar="60s", help="for trying each command")
@@ -94,19 +102,13 @@ def validate_file(name: str) -> dict[str, Any]:
 
 def _read_by_kind(path: Path, project: Path | None) -> dict[str, Any]:
     if is_batch_file(path):
-        from goald.contracts.batch_file import read_batch
-        from goald.daemon.times import next_time
-
         batch, entries = read_batch([str(path)], Path(), project or Path())
         if batch.stop_at:
             next_time(batch.stop_at, "Etc/GMT+12", datetime.now(UTC))  # The last zone in which any time passes.
         return {"format": "batch", "valid": True, "problems": [p for entry in entries for p in entry.loaded.problems]}
-    if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        from goald.contracts.waves import is_wave_file, load_wave
-
-        if is_wave_file(path, read_text(path)):
-            wave = load_wave(path, project)
-            return {"format": "wave", "valid": wave.plan is not None, "problems": wave.problems}
+    if path.suffix.lower() not in (".yaml", ".yml", ".json") and is_wave_file(path, read_text(path)):
+        wave = load_wave(path, project)
+        return {"format": "wave", "valid": wave.plan is not None, "problems": wave.problems}
     loaded = load(path, project)
     return {
         "format": loaded.format,
@@ -119,10 +121,6 @@ def _read_by_kind(path: Path, project: Path | None) -> dict[str, Any]:
 
 
 def import_(args: argparse.Namespace) -> int:
-    from goald.cli.sessions import import_notes
-    from goald.contracts.goalkeeper import Session, find_session, read_session
-    from goald.contracts.render import to_yaml
-
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     loaded: Loaded | Session
     if folder := find_session(Path(args.file)):
@@ -144,9 +142,6 @@ def import_(args: argparse.Namespace) -> int:
 
 
 def new(args: argparse.Namespace) -> int:
-    from goald.cli.trials import try_command
-    from goald.contracts import scaffold
-
     words = encodable(" ".join(args.words)).strip()
     if not words and not args.json and sys.stdin.isatty() and sys.stderr.isatty():
         say("What should be true when the work is done?")
@@ -164,8 +159,6 @@ def new(args: argparse.Namespace) -> int:
 
 
 def _repository() -> Path | None:
-    from goald.repos import find_repository
-
     repository = find_repository(os.getcwd())
     return Path(repository.work_tree) if repository else None
 

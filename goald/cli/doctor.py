@@ -20,6 +20,8 @@ from goald.errors import GoaldError, Refused
 from goald.journal.log import Damaged
 from goald.journal.repair import Lost, Salvage, verify
 from goald.text import count
+lazy from goald.cli.hook_health import agent_checks
+lazy from goald.daemon.service.recovery import recover
 
 ANSWER_S_MAX = 10
 _STYLES = {"pass": "pass", "warn": "stale", "fail": "fail"}
@@ -32,8 +34,6 @@ def add_doctor_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def doctor(args: argparse.Namespace) -> int:
-    from goald.cli.hook_health import agent_checks
-
     if "GOALD_SOCKET" in os.environ:
         raise Refused("owner-only", "Only the owner may use doctor.", "An agent cannot see the state that it checks.")
     with Client(autostart=False, timeout_s=ANSWER_S_MAX) as client:
@@ -99,8 +99,6 @@ def _is_in_use(layout: Layout) -> bool:
 
 
 def _repair(layout: Layout, client: Client) -> dict[str, Any]:
-    from goald.daemon.service.recovery import recover
-
     with contextlib.suppress(GoaldError):  # The lock is what counts.
         shut_down(client)
     lock = lock_home(layout.home)

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TypedDict
 
+lazy import apprise
+
 from goald import service_manager as systemd
 from goald.autostart import silent_holder
 from goald.client import Client, Unreachable
@@ -115,8 +117,6 @@ def settings_checks(layout: Layout) -> Iterator[Check]:
 def _notifications(layout: Layout, settings: Settings) -> Check:
     if not (urls := settings.notify.urls):
         return check("notifications", "pass", "They are off. Set notify.urls to be told when work ends or needs you.")
-    import apprise
-
     if unknown := [str(number) for number, url in enumerate(urls, 1) if not apprise.Apprise().add(url)]:
         message = f"Apprise does not accept entry {', '.join(unknown)} of notify.urls."  # A URL holds a secret.
         return check("notifications", "fail", message, f"Correct it in {settings_path()}")

@@ -3,23 +3,21 @@
 Whatever goes wrong, it exits with 0 and lets the agent go on: a CLI takes exit status 2 for a block, for ever.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys
 import time
+lazy import argparse
+lazy from typing import Any
 
 from goald.errors import GoaldError
 from goald.home import find_home
 from goald.sessions import traces
 from goald.sessions.registrations import register_hook
 from goald_adapters.hooks.dialects import DIALECTS, HOOK_TIMEOUT_S
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import argparse
-    from typing import Any
+lazy from goald.client import Client
+lazy from goald.sessions.replies import as_reply, decisions_replied_to
+lazy from goald_adapters.hooks.edits import edited_paths
 
 EVENTS = ("stop", "session-start", "prompt", "pre-tool")
 PAYLOAD_BYTES_MAX = 64 << 20
@@ -65,7 +63,7 @@ def _parsed(content: bytes) -> dict[str, Any]:
         raise ValueError(f"The hook's input is larger than the limit of {PAYLOAD_BYTES_MAX >> 20} MiB.")
     try:
         payload = json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         payload = None
     if not isinstance(payload, dict) or not traces.is_session_id(payload.get("session_id")):
         raise ValueError("The hook needs its CLI's JSON on stdin: an object with a session_id.")
@@ -82,8 +80,6 @@ def _consult(home: str, harness: str, event: str, content: bytes) -> dict[str, s
     if event == "session-start":
         params["source"] = str(payload.get("source", "startup"))
     elif event == "prompt":
-        from goald.sessions.replies import as_reply
-
         typed = "" if payload.get("agent_id") else DIALECTS[harness].typed(str(payload.get("prompt", "")))
         params |= {"reply": as_reply(typed), "always_brief": not DIALECTS[harness].reports_compaction}
         is_needed = is_needed or params["reply"] is not None
@@ -113,14 +109,11 @@ def _sign_in(home: str, harness: str, event: str, session: str, folder: str) -> 
         with open(traces.binding_path(home, session), "rb", buffering=0) as file:
             os.utime(file.fileno())
             return file.read().decode()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 
 def _about_tool(payload: dict[str, Any], content: bytes, folder: str) -> dict[str, object]:
-    from goald.sessions.replies import decisions_replied_to
-    from goald_adapters.hooks.edits import edited_paths
-
     paths = edited_paths(str(payload.get("tool_name")), payload.get("tool_input"), folder)
     # The daemon takes only well-formed text, and no glob names such a file.
     paths = [path.encode(errors="replace").decode() for path in paths]
@@ -128,8 +121,6 @@ def _about_tool(payload: dict[str, Any], content: bytes, folder: str) -> dict[st
 
 
 def _ask(home: str, method: str, params: dict[str, Any], *, starts: bool) -> dict[str, str]:
-    from goald.client import Client
-
     deadline, timeout_s = time.monotonic() + PATIENCE_S, FIRST_ANSWER_S_MAX
     while True:
         if method in ("hook.stop", "hook.verdict", "hook.accepted"):

@@ -1,11 +1,11 @@
 """`log`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from datetime import datetime
 from fnmatch import fnmatchcase
+lazy from collections.abc import Iterator, Mapping
+lazy from typing import Any
 
 from goald.cli import parsing
 from goald.cli.event_text import DESCRIBERS, describe, subject_of, tone_of_event
@@ -16,12 +16,7 @@ from goald.errors import Invalid
 from goald.text import did_you_mean
 from goald.units import local_time
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-    from typing import Any
-
-    Event = Mapping[str, Any]
+type Event = Mapping[str, Any]
 
 _EXAMPLES = """\
 examples:

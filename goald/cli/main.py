@@ -8,6 +8,8 @@ from goald.cli.output import print_json, say
 from goald.errors import GoaldError, Invalid
 from goald.text import did_you_mean
 from goald.version import __version__
+lazy from goald.cli.hook import answered_without_parser
+lazy from goald.cli.parsing import load_command
 
 _KNOWN_ELSEWHERE_AS = {
     **dict.fromkeys(("ls", "list", "ps", "show"), "status"),
@@ -78,13 +80,8 @@ def run(arguments: list[str]) -> int:
     if name not in COMMANDS:
         hint = f"{did_you_mean(_KNOWN_ELSEWHERE_AS.get(name, name), list(COMMANDS))}goalctl --help lists the commands."
         raise Invalid("no-such-command", f"There is no command {name!r}.", hint)
-    if name == "hook":
-        from goald.cli.hook import answered_without_parser
-
-        if answered_without_parser(arguments[1:]):
-            return 0
-    from goald.cli.parsing import load_command
-
+    if name == "hook" and answered_without_parser(arguments[1:]):
+        return 0
     parser, command = load_command(name)
     return command(parser.parse(arguments[1:]))
 

@@ -6,6 +6,7 @@ import os
 from goald.errors import GoaldError
 from goald.home import find_home
 from goald.sessions.registrations import register_server
+lazy from goald_adapters.mcp.server import serve
 
 
 def add_mcp_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,5 @@ def mcp(args: argparse.Namespace) -> int:
         except OSError as error:
             # Unregistered, it would speak with the owner's rights.
             raise GoaldError("bad-home", f"Cannot register with {home}: {error}", "Check GOALD_HOME.") from None
-    from goald_adapters.mcp.server import serve  # The SDK is slow to load, and --help has no use for it.
-
     serve()
     return 0

@@ -36,6 +36,6 @@ def past_time(text: str) -> datetime:
             return (moment - timedelta(days=int(moment > now) if days_back is None else days_back)).astimezone()
     try:
         return datetime.fromisoformat(typed.upper()).astimezone()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         message = f"{text!r} is not a time; write 2h, 07:00, 'yesterday 23:00' or 2030-01-31T23:00"
         raise argparse.ArgumentTypeError(message) from None

@@ -1,16 +1,11 @@
 """Printing. Text from agents, checks and contracts is made inert here, before any colour is added."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
+lazy from typing import TextIO
 
 from goald.text import clip, encodable, excerpt, inert, one_line, tone_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TextIO
 
 _COLOURS = {"good": "32", "bad": "31", "warn": "33", "live": "36", "code": "36", "dim": "2", "strong": "1", "bold": "1"}
 

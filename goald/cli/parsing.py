@@ -1,20 +1,17 @@
 """argparse, set up so that a mistake in a flag can never pass for part of a goal."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
+lazy from collections.abc import Callable
+lazy from typing import Any, NoReturn
 
 from goald import units
 from goald.cli.commands import COMMANDS
 from goald.errors import Invalid
 from goald.text import did_you_mean
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, NoReturn
+lazy from goald.cli.examples import EXAMPLES
+lazy from goald.secret_values import with_placeholders
 
 # goalctl speaks only English, and argparse's search for translations takes a twentieth of a call.
 argparse._ = str  # type: ignore[attr-defined]
@@ -47,11 +44,9 @@ class Parser(argparse.ArgumentParser):
         _hide_secrets(args, "\0".join(arguments))
         return args
 
-    def format_help(self) -> str:
-        from goald.cli.examples import EXAMPLES
-
+    def format_help(self, formatter: argparse.HelpFormatter | None = None) -> str:
         examples = "".join(f"  goalctl {line}\n" for line in EXAMPLES.get(self.prog.partition(" ")[2], ()))
-        return super().format_help() + (f"\nexamples:\n{examples}" if examples else "")
+        return super().format_help(formatter) + (f"\nexamples:\n{examples}" if examples else "")
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         """argparse's own error for a wrong choice has no place for a guess."""
@@ -69,8 +64,6 @@ def _hide_secrets(args: argparse.Namespace, typed: str) -> None:
         return
     if not any(len(value) > 11 and value in typed for value in os.environ.values()):  # Spares most calls the import.
         return
-    from goald.secret_values import with_placeholders
-
     for name in _RECORDED:
         match getattr(args, name, None):
             case str(text):

@@ -11,6 +11,9 @@ from goald.client import Client
 from goald.errors import Invalid
 from goald.projections.report.pages import Page, page_of
 from goald.text import encodable
+lazy from goald.projections.report.html import to_html
+lazy from goald.projections.report.lines import page_lines
+lazy from goald.projections.report.markdown import to_markdown
 
 WIDTH_MAX = 120
 WIDTH_IN_A_PIPE = 1000  # So that grep finds a sentence whole.
@@ -47,8 +50,6 @@ def report(args: argparse.Namespace) -> int:
     if args.json:
         print_json(data)
     elif args.markdown:
-        from goald.projections.report.markdown import to_markdown
-
         sys.stdout.write(encodable(to_markdown(page, full=args.full), sys.stdout.encoding))
     elif args.html is None:
         _show(page, args.full)
@@ -56,8 +57,6 @@ def report(args: argparse.Namespace) -> int:
 
 
 def _write_html(page: Page, name: str) -> None:
-    from goald.projections.report.html import to_html
-
     content = to_html(page).encode()
     if name == "-":
         sys.stdout.buffer.write(content)
@@ -71,8 +70,6 @@ def _write_html(page: Page, name: str) -> None:
 
 
 def _show(page: Page, full: bool) -> None:
-    from goald.projections.report.lines import page_lines
-
     width = min(os.get_terminal_size().columns or 80, WIDTH_MAX) if sys.stdout.isatty() else WIDTH_IN_A_PIPE
     for row in page_lines(page, width, full=full):
         show(*(styled(text, tone) if tone else text for text, tone in row))

@@ -1,16 +1,12 @@
 """`attach`, `checkpoint` and `import --into`."""
 
-from __future__ import annotations
-
 import argparse
+lazy import hashlib
 
 from goald.cli.output import print_json, say, show
 from goald.client import Client
 from goald.text import count
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goald.contracts.goalkeeper import Session
+lazy from goald.contracts.goalkeeper import Session
 
 
 def add_attach_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +34,6 @@ def checkpoint(args: argparse.Namespace) -> int:
 
 
 def import_notes(args: argparse.Namespace, session: Session) -> int:
-    import hashlib
-
     client = Client()
     goal = client.status(args.into)
     for note in session.notes:

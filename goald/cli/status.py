@@ -7,6 +7,7 @@ from goald.cli.parsing import seconds
 from goald.cli.status_text import show_status, show_table
 from goald.client import Client
 from goald.units import local_time
+lazy from goald.cli.moments import moment_params, past_moment
 
 
 def add_status_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +19,6 @@ def add_status_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _moment(text: str) -> dict[str, int | str]:
-    from goald.cli.moments import moment_params, past_moment
-
     return moment_params(past_moment(text))
 
 

@@ -1,24 +1,20 @@
 """A status, for a person to read: what needs them and what failed come first."""
 
-from __future__ import annotations
+lazy from collections.abc import Mapping, Sequence
+lazy from datetime import UTC, datetime
+lazy from typing import Any
 
 from goald.cli.output import indented, show, styled
 from goald.text import count, one_line
 from goald.units import format_duration, format_spend, local_time
+lazy from goald.cli.wave_text import show_wave
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any
-
-    View = Mapping[str, Any]
+type View = Mapping[str, Any]
 
 CRITERIA_SHOWN_MAX = 40
 
 
 def seconds_until(time: str) -> float:
-    from datetime import UTC, datetime
-
     return (datetime.fromisoformat(time) - datetime.now(UTC)).total_seconds()
 
 
@@ -77,8 +73,6 @@ def show_status(view: View) -> None:
             for notice in goal["notices"]:
                 field("noticed", one_line(f"{goal['id']}: {notice}", 500))
     else:
-        from goald.cli.wave_text import show_wave
-
         show_wave(view)
     for position, command in enumerate(view["next"]):
         field("" if position else "next", command)

@@ -8,6 +8,7 @@ import sys
 from goald.cli.output import is_terminal, print_json
 from goald.client import Client
 from goald.errors import Invalid
+lazy from goald.tui.app import Dashboard
 
 
 def add_top_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +28,6 @@ def top(args: argparse.Namespace) -> int:
     if args.json:
         print_json([row for row in opened["rows"] if not args.here or row["project"] == opened["project"]])
         return 0
-    from goald.tui.app import Dashboard
-
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # An empty one asks for nothing, but Textual would obey it.
     app = Dashboard(client.home, os.path.realpath("/proc/self/cwd"), only_here=args.here, first=first)

@@ -1,19 +1,22 @@
 """`wave`: runs a wave, and coordinates it. Flags are named as in Wave, but the daemon decides who is speaking."""
 
-from __future__ import annotations
-
 import argparse
 import os
+lazy from typing import Any
+
+lazy import msgspec
 
 from goald.cli import wave_flags
 from goald.cli.output import print_json, say, say_notices, show
 from goald.client import Client
 from goald.errors import Invalid
 from goald.text import count, one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+lazy from goald.cli.following import conclude, follow
+lazy from goald.cli.parsing import budget_of
+lazy from goald.cli.starting import additions_of, wishes_of
+lazy from goald.cli.status_text import show_status
+lazy from goald.domain.model import EVENT_TYPES
+lazy from goald.projections.waves import exports
 
 _ACTIONS = {
     "acknowledge": "ack",
@@ -51,10 +54,6 @@ def _answer(args: argparse.Namespace, reply: object, *lines: str) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from goald.cli.following import conclude, follow
-    from goald.cli.parsing import budget_of
-    from goald.cli.starting import additions_of, wishes_of
-
     client = Client()
     params = {
         name: getattr(args, name) for name in ("file", "lane", "start_from", "again", "parallel", "ack_timeout_s")
@@ -71,8 +70,6 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _status(args: argparse.Namespace) -> int:
-    from goald.cli.status_text import show_status
-
     view = _call(args, "status")
     if args.agent:
         view["agents"] = [agent for agent in view["agents"] if agent["id"].lower() == args.agent.lower()]
@@ -86,11 +83,6 @@ def _text(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
-    import msgspec
-
-    from goald.domain.model import EVENT_TYPES
-    from goald.projections.waves import exports
-
     view = _call(args, "status")
     kinds = {kind.__struct_config__.tag: kind for kind in EVENT_TYPES}
     history = (msgspec.convert(event, kinds[event["type"]]) for event in Client().events(view["stream"]))

@@ -1,15 +1,11 @@
 """The arguments of `goalctl wave`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
+lazy from typing import Any
 
 from goald.cli.parsing import add_budget_arguments, count, seconds
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+lazy from goald.cli.starting import add_agent_options, add_proof_arguments
 
 KINDS = (
     *("request", "ack", "claim", "evidence", "decision", "blocker", "handoff", "clarification-request"),
@@ -77,8 +73,6 @@ def _named(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(parser: argparse.ArgumentParser) -> None:
-    from goald.cli.starting import add_agent_options, add_proof_arguments
-
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--lane", metavar="LANE", help="by default from the file's folder, else main")
     parser.add_argument(

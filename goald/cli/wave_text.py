@@ -1,14 +1,9 @@
 """A wave's status and its events, for a person to read."""
 
-from __future__ import annotations
-
 from goald.cli.output import show, styled
 from goald.cli.status_text import field, show_criterion
 from goald.text import one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from goald.cli.status_text import View
+lazy from goald.cli.status_text import View
 
 AGENTS_SHOWN_MAX = 30
 OBSTACLES_SHOWN_MAX = 10

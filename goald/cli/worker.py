@@ -3,10 +3,15 @@
 import argparse
 import os
 import sys
+lazy import asyncio
+lazy import shutil
 
 from goald.cli import parsing
 from goald.cli.output import print_json, say
 from goald.errors import Invalid
+lazy from goald.execution.sandbox import find_bwrap
+lazy from goald.remote.seam import require_extra, require_queue_name
+lazy from goald.remote.worker import serve
 
 _EXAMPLES = """\
 examples:
@@ -23,12 +28,6 @@ def add_worker_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def worker(args: argparse.Namespace) -> int:
-    import asyncio
-    import shutil
-
-    from goald.execution.sandbox import find_bwrap
-    from goald.remote.seam import require_extra, require_queue_name
-
     require_queue_name(args.queue)
     require_extra()
     name = f"{os.uname().nodename}:{os.getpid()}" if args.name is None else args.name
@@ -45,8 +44,6 @@ def worker(args: argparse.Namespace) -> int:
         if args.json:
             print_json({"name": name, "queue": args.queue, "temporal": address, "concurrency": places})
             sys.stdout.flush()
-
-    from goald.remote.worker import serve
 
     try:
         asyncio.run(serve(args.queue, name, places, announce))

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from itertools import takewhile
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar
 
 from pydantic import (
     BaseModel,
@@ -179,10 +179,7 @@ class Section(BaseModel):
         return {str(key): item for key, item in value.items() if key in known and not is_blank(item)}
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def validated(model: type[Model], root: Mapping, report: Report) -> Model | None:
+def validated[Model: BaseModel](model: type[Model], root: Mapping, report: Report) -> Model | None:
     """`root` as a `model`, or None with every one of pydantic's errors in `report`."""
     try:
         return model.model_validate(root, context=report)

@@ -77,7 +77,7 @@ def _interpreter(script: Path) -> list[str]:
         return []
     try:
         first_line = read_untrusted(script.resolve(), 2**24).partition(b"\n")[0].decode()
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return []
     if first_line.startswith("#!"):
         return first_line[2:].split()

@@ -121,7 +121,7 @@ def _events(path: Path, report: Report) -> list[Note]:
     for number, line in enumerate(lines, 1):
         try:
             event = json.loads(line) if line.strip() else None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             is_torn = number == len(lines)
             report.add("warning" if is_torn else "error", number, f"{quoted(line)} is not whole JSON, and was not read")
             continue

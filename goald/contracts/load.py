@@ -22,6 +22,9 @@ from goald.contracts.problems import (
 from goald.contracts.protected_work import warn_of_protected_work
 from goald.domain.contract import Contract
 from goald.text import encodable
+lazy from goald.contracts import goal_lock, goal_on, imported, prd
+lazy from goald.contracts.goal_v1 import read_goal_v1
+lazy from goald.contracts.waves import is_wave_file
 
 Format = Literal["goal/v1", "goal-lock", "goal-on", "prd"]
 
@@ -54,19 +57,13 @@ def load_text(text: str, path: Path, project: Path | None = None) -> Loaded:
     elif detected := _detect(clean, path) if clean.strip() else None:
         file_format = detected
         contract, uncheckable = _read(file_format, clean, path, project, report)
-    elif _is_a_wave(path, clean):
+    elif is_wave_file(path, clean):
         report.error(1, "this is a wave, not a goal", "Run it with `goalctl wave run`.")
     else:
         fix = "goald reads goal/v1 YAML, goal-lock sheets, goal-on briefs and prd.json; `goalctl new` writes a goal."
         report.error(1, "the file is in no format that goald knows" if clean.strip() else "the file is empty", fix)
     lock = hashlib.sha256(content).hexdigest()
     return Loaded(None if report.failed else contract, report.problems, file_format, text, lock, uncheckable)
-
-
-def _is_a_wave(path: Path, text: str) -> bool:
-    from goald.contracts.waves import is_wave_file  # Only an error pays for it.
-
-    return is_wave_file(path, text)
 
 
 def _detect(text: str, path: Path) -> Format | None:
@@ -94,13 +91,8 @@ def _detect(text: str, path: Path) -> Format | None:
 def _read(
     file_format: Format, text: str, path: Path, project: Path | None, report: Report
 ) -> tuple[Contract | None, tuple[str, ...]]:
-    # Imported here, so that only goal/v1 pays for pydantic and only the others for their own readers.
     if file_format == "goal/v1":
-        from goald.contracts.goal_v1 import read_goal_v1
-
         return read_goal_v1(text, path, project, report), ()
-    from goald.contracts import goal_lock, goal_on, imported, prd
-
     read = {"goal-lock": goal_lock.read_goal_lock, "goal-on": goal_on.read_goal_on, "prd": prd.read_prd}[file_format]
     importer = imported.Importer(project, report)
     contract = read(text, importer)

@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import regex
+lazy import bracex
+lazy import regex
 
 PATTERN_CHARS_MAX = 4000
 REPEATS_MAX = 10_000
@@ -31,8 +30,6 @@ class _Part:
 
 def pattern_fault(pattern: str) -> tuple[str, str] | None:
     """What is wrong with the pattern and how to fix it, or None."""
-    import regex  # Slow to load, and many contracts have no pattern.
-
     if len(pattern) > PATTERN_CHARS_MAX:
         return f"is longer than the limit of {PATTERN_CHARS_MAX:,} characters", "Split it over several criteria."
     pattern = _JAVASCRIPT_ONLY.sub(lambda found: found[0] if found["other"] else ".", pattern)
@@ -58,11 +55,9 @@ def glob_fault(glob: str) -> tuple[str, str] | None:
         return f"is a runaway glob: it passes the limit of {limits}", "List simpler globs."
     if "{" not in glob:
         return None
-    import bracex
-
     try:
         bracex.expand(glob, limit=_SPELLINGS_MAX)
-    except (bracex.ExpansionLimitException, RecursionError, ValueError, OverflowError):
+    except bracex.ExpansionLimitException, RecursionError, ValueError, OverflowError:
         return f"is a runaway glob: its braces pass the limit of {_SPELLINGS_MAX:,} names", "Use * in their place."
     return None
 
@@ -90,11 +85,11 @@ def _shape(pattern: str) -> tuple[int, bool, bool]:
     return sum(part.size for _, parts in groups for part in parts), nests_repeats, repeats_group
 
 
-def _runs_away(compiled: "regex.Pattern[str]") -> bool:
+def _runs_away(compiled: regex.Pattern[str]) -> bool:
     characters = list(dict.fromkeys("a0 " + "".join(filter(str.isalnum, compiled.pattern))))[:40]
     try:
         for character in characters:
             compiled.search(character * 48 + "\0", timeout=_PROBE_SECONDS)
-    except (TimeoutError, MemoryError):
+    except TimeoutError, MemoryError:
         return True
     return False

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
+lazy from wcmatch import glob as wcglob
+
 from goald.contracts.problems import Report, quoted
 from goald.domain.contract import CommandCheck, ContainsCheck, Contract, FileCheck
 
@@ -27,11 +29,9 @@ def _covers(glob: str, path: str) -> bool:
     folder = os.path.normpath(glob)
     if not path.startswith(re.split(r"/?[*?\[\\]", folder, maxsplit=1)[0]):
         return False  # Most files end here, and are spared the import.
-    from wcmatch import glob as wcglob
-
     try:
         return wcglob.globmatch(path, [folder, f"{folder}/**"], flags=wcglob.GLOBSTAR | wcglob.DOTGLOB)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

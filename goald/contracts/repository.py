@@ -58,7 +58,7 @@ def _package_scripts(project: Path) -> _Found:
     try:
         package = json.loads(_text(project / "package.json"))
         scripts = {name: str(script) for name, script in package.get("scripts", {}).items()}
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return
     declared = str(package.get("packageManager", "")).partition("@")[0]
     locked = next((manager for lock, manager in _NODE_LOCKS.items() if os.path.exists(project / lock)), "npm")

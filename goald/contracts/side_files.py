@@ -29,14 +29,14 @@ def side_context(path: Path, chars_max: int) -> str:
 def _side_file(path: Path) -> str:
     try:
         return normalized(read_untrusted(path, 16 * FILE_BYTES_MAX).decode(errors="replace"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
 
 
 def _decision(line: str) -> str:
     try:
         entry = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return ""
     if not isinstance(entry, dict) or "q" not in entry or "a" not in entry:
         return ""

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,9 +16,7 @@ from goald.errors import GoaldError, Invalid
 from goald.journal.blobs import Blobs
 from goald.settings import load_settings
 from goald.text import clip, encodable
-
-if TYPE_CHECKING:
-    from goald.contracts.load import Loaded
+lazy from goald.contracts.load import Loaded, load, load_text, require
 
 WORDS_CHARS_MAX = 16_000
 _ID_CHARS_WANTED = 40
@@ -45,9 +42,7 @@ def lock_words(words: str, additions: Additions) -> Locked:
     return Locked(contract, fingerprint(contract))
 
 
-def lock_loaded(loaded: "Loaded", additions: Additions, blobs: Blobs) -> Locked:
-    from goald.contracts.load import require
-
+def lock_loaded(loaded: Loaded, additions: Additions, blobs: Blobs) -> Locked:
     contract = with_additions(require(loaded), additions)
     return Locked(contract, blobs.put(loaded.text.encode(), durable=True), loaded.format)
 
@@ -71,7 +66,7 @@ def with_additions(contract: Contract, additions: Additions) -> Contract:
     )
 
 
-def lock_amendment(goal: Goal, loaded: "Loaded", blobs: Blobs) -> Locked:
+def lock_amendment(goal: Goal, loaded: Loaded, blobs: Blobs) -> Locked:
     """The goal keeps its id and what the command line added. A file's criteria replace those given in words."""
     additions = replace(goal.additions, id=goal.id, until=goal.additions.until if goal.source else ())
     if goal.source and goal.additions.id is None and loaded.contract and loaded.contract.id != goal.id:
@@ -89,8 +84,6 @@ def find_divergence(goal: Goal, blobs: Blobs) -> Divergence | None:
     if not path.exists():
         in_reach = path.is_relative_to(goal.workspace) and "deleted" not in known
         return Divergence("deleted", None, "It has been deleted.") if in_reach else None
-    from goald.contracts.load import load, load_text
-
     on_disk = "unreadable"
     try:
         if path.is_file():

@@ -3,10 +3,9 @@
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from structlog.typing import FilteringBoundLogger
+lazy import structlog
+lazy from structlog.typing import FilteringBoundLogger
 
 _SYSLOG_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 
@@ -24,10 +23,8 @@ def say_fatal(text: str) -> None:
 
 
 @functools.cache
-def log() -> "FilteringBoundLogger":
+def log() -> FilteringBoundLogger:
     """Loaded on first use: structlog takes longer to import than the daemon takes to give its first answer."""
-    import structlog
-
     render = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"], drop_missing=True)
     processors: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,

@@ -25,6 +25,7 @@ from goald.domain.goals.terms import Additions
 from goald.errors import Invalid, Refused
 from goald.execution import clones
 from goald.files import remove_folder
+lazy from goald.contracts.batch_file import read_batch
 
 CONCURRENCY_DEFAULT = 3
 
@@ -70,8 +71,6 @@ class DrawnUp:
 
 def draw_up(host: Host, request: BatchRequest, env: Mapping[str, str], now: datetime, suffix: str = "") -> DrawnUp:
     """Reads the files as they are now. It runs in a thread, and records nothing. `suffix` goes on every id."""
-    from goald.contracts.batch_file import read_batch  # Slow to load.
-
     repository = new_goals.require_repository(request.folder, host.layout)
     work_tree, cwd = Path(repository.work_tree), Path(request.folder)
     file, entries = read_batch(request.files, cwd, work_tree)

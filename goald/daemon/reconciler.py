@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
-from typing import TypeVar
 
 from goald.daemon.host import Host
 from goald.daemon.logs import log
@@ -13,7 +12,6 @@ from goald.domain.base import Event, Subject
 # Work by name. A name is never used twice, and finished work records an event that makes it unwanted.
 Effects = Mapping[str, Callable[[], Awaitable[None]]]
 
-T = TypeVar("T")
 
 RETRY_S = 5.0
 # The event loop's clock stands still in a suspend and ignores changes to the time of day.
@@ -87,7 +85,7 @@ class Reconciler:
             await asyncio.sleep(RETRY_S)  # Still wanted, so the clock was set back meanwhile.
 
 
-async def in_thread(work: Callable[[], T], interrupt: Callable[[], None] = lambda: None) -> T:
+async def in_thread[T](work: Callable[[], T], interrupt: Callable[[], None] = lambda: None) -> T:
     """Like `asyncio.to_thread`, but a cancellation interrupts the work and waits until it has really stopped."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     try:

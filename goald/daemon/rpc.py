@@ -33,7 +33,7 @@ _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 class Connection(asyncio.Protocol):
     def __init__(
-        self, identify: Callable[[Any], Caller], dispatch: Dispatch, siblings: set["Connection"], siblings_max: int
+        self, identify: Callable[[Any], Caller], dispatch: Dispatch, siblings: set[Connection], siblings_max: int
     ) -> None:
         self._identify, self._dispatch = identify, dispatch
         self._siblings, self._siblings_max = siblings, siblings_max

@@ -18,6 +18,7 @@ from goald.execution.sandbox import INSTALL_HINT, find_bwrap
 from goald.settings import Settings, load_settings
 from goald_adapters import registry
 from goald_adapters.seam import Request
+lazy from goald.remote import seam
 
 _SHELL_WORDS = re.compile(
     "[.:]|alias|case|cd|command|echo|eval|exec|exit|export|false|for|if|kill|printf|pwd|read|set|shift|source|test|"
@@ -76,8 +77,6 @@ def settle_options(
     settings = load_settings()
     notices: list[str] = []
     if wishes.on is not None:
-        from goald.remote import seam
-
         notices += seam.try_queue(wishes.on, workspace, env)
     here = env if wishes.on is None else None  # Which programs a worker has shows only when it runs them.
     agent = _choose_worker(wishes, settings, env, workspace, notices) if drive else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote
+lazy import ctypes
 
 import msgspec
 
@@ -38,8 +39,6 @@ class _AckFile(msgspec.Struct, rename="camel"):
 
 @functools.cache
 def _renameat2() -> Callable[..., int]:
-    import ctypes
-
     return getattr(ctypes.CDLL(None), "renameat2", lambda *_: -1)
 
 
@@ -175,7 +174,7 @@ class SignalFiles:
                 self._seen.pop(path, None)
             text = read_untrusted(path, ACK_BYTES_MAX).decode("utf-8-sig")
             found: _AckFile | str = msgspec.json.decode(text, type=_AckFile, strict=False)
-        except (KeyError, FileNotFoundError):
+        except KeyError, FileNotFoundError:
             return
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             if patient:

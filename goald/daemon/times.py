@@ -18,7 +18,7 @@ _CRON_NAMES |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *", "@annually": "0
 def zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise Invalid("bad-zone", f"{name!r} is not a time zone.", "Give a name such as Europe/Paris.") from None
 
 
@@ -36,7 +36,7 @@ def next_time(text: str, zone_name: str, now: datetime) -> datetime:
             return next(moment.astimezone(UTC) for moment in days if moment.astimezone(UTC) > now)
         moment = datetime.fromisoformat(typed)
         moment = (moment if moment.tzinfo else moment.replace(tzinfo=local_now.tzinfo)).astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise Invalid("bad-time", f"{text!r} is not a time.", "Write 07:00, 2h or 2030-01-31T23:00.") from None
     if moment <= now:
         raise Invalid("bad-time", f"{text} has already passed.", "Give a time in the future.")

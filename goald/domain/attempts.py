@@ -20,7 +20,7 @@ class Usage(Record, frozen=True):
         """What counts against a token budget."""
         return self.input_tokens + self.output_tokens
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         is_priced = self.cost_usd is not None or other.cost_usd is not None
         return Usage(
             self.input_tokens + other.input_tokens,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -70,14 +70,11 @@ class Subject(msgspec.Struct, kw_only=True, tag_field="kind"):
         return iter(())
 
 
-S = TypeVar("S", bound=Subject)
-E = TypeVar("E", bound=Event)
-
 OPENINGS: dict[type[Event], Callable[[Any], Subject]] = {}
 FOLDS: dict[type[Event], Callable[[Any, Any], None]] = {}
 
 
-def opens(event_type: type[E]) -> Callable[[Callable[[E], S]], Callable[[E], S]]:
+def opens[E: Event, S: Subject](event_type: type[E]) -> Callable[[Callable[[E], S]], Callable[[E], S]]:
     """Registers the function that makes a subject from its first event."""
 
     def register(function: Callable[[E], S]) -> Callable[[E], S]:
@@ -87,7 +84,7 @@ def opens(event_type: type[E]) -> Callable[[Callable[[E], S]], Callable[[E], S]]
     return register
 
 
-def folds(event_type: type[E]) -> Callable[[Callable[[S, E], None]], Callable[[S, E], None]]:
+def folds[E: Event, S: Subject](event_type: type[E]) -> Callable[[Callable[[S, E], None]], Callable[[S, E], None]]:
     """Registers how an event changes its subject. A fold never refuses, since history has already happened."""
 
     def register(function: Callable[[S, E], None]) -> Callable[[S, E], None]:
@@ -107,13 +104,13 @@ class World:
     def __getitem__(self, stream: str) -> Subject:
         return self.subjects.get(stream) or self._recall(stream)
 
-    def get(self, stream: str, kind: type[S]) -> S:
+    def get[S: Subject](self, stream: str, kind: type[S]) -> S:
         subject = self[stream]
         if not isinstance(subject, kind):
             raise TypeError(f"{stream} is a {subject.kind}")
         return subject
 
-    def unfinished(self, kind: type[S]) -> Iterator[S]:
+    def unfinished[S: Subject](self, kind: type[S]) -> Iterator[S]:
         return (subject for subject in self.subjects.values() if isinstance(subject, kind) and not subject.finished)
 
     def evolve(self, event: Event) -> None:

@@ -138,7 +138,7 @@ def _stashes(clone: Path) -> list[str]:
     """All but the newest are only in the ref's log."""
     try:
         log = read_untrusted(clone / ".git/logs/refs/stash", _STASH_LOG_BYTES_MAX)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]+) ", log.decode(errors="replace"))
 

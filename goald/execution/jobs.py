@@ -150,7 +150,7 @@ def read_exit(folder: Path) -> Exit:
     stdout, stderr = folder / "stdout", folder / "stderr"
     try:
         ending, code, seconds = (folder / "exit").read_text().split()
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         stdout.touch()
         stderr.touch()
         return Exit("lost", 128 + signal.SIGKILL, 0.0, stdout, stderr, stdout.stat().st_mtime)

@@ -16,10 +16,7 @@ import posix
 import select
 import sys
 import time
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+lazy from typing import Any
 
 PR_SET_CHILD_SUBREAPER = 36
 LOCK_DESCRIPTOR, BELL_DESCRIPTOR = 3, 4
@@ -44,7 +41,7 @@ def descendants() -> list[int]:
         try:
             with open(f"/proc/{name}/stat", "rb") as file:
                 parent = int(file.read().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):
+        except OSError, IndexError:
             continue
         children.setdefault(parent, []).append(int(name))
     found = [posix.getpid()]
@@ -80,7 +77,7 @@ def record(name: str, text: str) -> None:
 def ring() -> None:
     try:
         posix.write(BELL_DESCRIPTOR, b".")
-    except (BlockingIOError, BrokenPipeError):
+    except BlockingIOError, BrokenPipeError:
         return  # It has rung already, or no one listens.
 
 
@@ -107,7 +104,7 @@ class Output:
 
 
 class Keeper:
-    def __init__(self, job: "dict[str, Any]") -> None:
+    def __init__(self, job: dict[str, Any]) -> None:
         self.job = job
         posix.chdir(self.job["folder"])
         posix.dup2(posix.open("keeper.log", posix.O_WRONLY | posix.O_CREAT, 0o600), 1)
@@ -220,7 +217,7 @@ def await_lock() -> bool:
     return True
 
 
-def read_job() -> "dict[str, Any] | None":
+def read_job() -> dict[str, Any] | None:
     try:
         return dict(marshal.load(sys.stdin.buffer))
     except EOFError:  # The daemon died meanwhile. Nothing has started, so the next one starts the job.

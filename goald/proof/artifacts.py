@@ -97,7 +97,7 @@ def _remade(trial: Trial, written: Path, placed: list[str]) -> list[str]:
 def _differs(trial: Trial, written: Path, path: str) -> bool:
     try:
         made, left = (read_untrusted(top / path, _OUTDATED_BYTES_MAX) for top in (written, trial.workspace))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return made != left
 
@@ -110,7 +110,7 @@ def _outdated(trial: Trial, placed: list[str], remade: list[str]) -> dict[str, F
         file = trial.workspace / path
         try:
             content = read_untrusted(file, bytes_left)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
         bytes_left -= len(content)
         edits[path] = File(content, file.stat().st_mode, outdated=True)

@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+lazy import bracex
+
 from goald.domain.contract import AbsentCheck, Check, ContainsCheck, DiffCheck, FileCheck
 from goald.proof.git import Git, split_paths
 from goald.proof.layout import is_code
@@ -104,8 +106,6 @@ def _spellings(path: str) -> list[str]:
         return [path]
     expanded = [path]
     if "{" in path:
-        import bracex
-
         expanded += bracex.expand(path, limit=0)
     return [*expanded, *(f":(glob){name}" for name in expanded if "**" in name)]
 

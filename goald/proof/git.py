@@ -85,5 +85,5 @@ def _follow(pointer: Path, prefix: str) -> Path | None:
     try:
         target = os.fsdecode(read_untrusted(pointer, _POINTER_BYTES_MAX)).removeprefix(prefix).strip()
         return Path(os.path.realpath(pointer.parent / target))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -91,7 +91,7 @@ def restore_git_pointers(workspace: Path, before: Mapping[str, str | None]) -> l
 def _content(file: Path) -> str | None:
     try:
         return read_untrusted(file, _POINTER_BYTES_MAX).decode("latin-1")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return _NOT_A_FILE

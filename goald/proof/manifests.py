@@ -10,6 +10,8 @@ import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+lazy import tomlkit
+
 from goald.proof.sources import parse_python
 
 # The keys that stay as they are now. A dotted key keeps one entry of a table.
@@ -48,7 +50,7 @@ def with_original_setup(path: str, before: str | None, now: str) -> str | None:
         for key in keys:
             _carry(current, merged, [key] if name == "setup.cfg" else key.split("."))
         return now if merged == current else dump(merged)
-    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
+    except ValueError, TypeError, AttributeError, RecursionError, configparser.Error:
         return before
 
 
@@ -105,8 +107,6 @@ def _dump_ini(content: dict[str, Any]) -> str:
 
 
 def _dump_toml(content: dict[str, Any]) -> str:
-    import tomlkit
-
     return tomlkit.dumps(content)
 
 

@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+lazy import regex
+lazy from wcmatch import glob as wcglob
+
 from goald.proof.layout import folders_above
 
 MATCH_TIMEOUT_S = 10.0
@@ -26,8 +29,6 @@ def matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
     wild = [glob for glob in cleaned if re.search(r"[*?\[{]", glob.removesuffix("/**")) or glob == "**"]
     expression = None
     if wild:
-        from wcmatch import glob as wcglob
-
         # `**.py` and `src/**.py` cross folders in goal/v1.
         wild += [re.sub(r"(^|/)\*\*(?=[^/])", r"\1**/*", glob) for glob in wild]
         flags = wcglob.GLOBSTAR | wcglob.DOTGLOB | wcglob.BRACE | wcglob.FORCEUNIX
@@ -76,8 +77,6 @@ def file_has(file: Path, *, text: str | None = None, pattern: str | None = None)
 
 
 def _search(pattern: str, window: str, start: int, last: bool) -> bool:
-    import regex
-
     found = regex.search(portable(pattern), window, regex.MULTILINE, pos=start, timeout=MATCH_TIMEOUT_S)
     # A match that runs into a window's edge may owe its `$` to the edge. The next window decides, if it can see it.
     return bool(found and (last or found.end() < len(window) or found.start() <= len(window) - _OVERLAP_CHARS))

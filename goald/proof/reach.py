@@ -179,7 +179,7 @@ class _Walk:
         path = self._join(cwd, "package.json")
         try:
             scripts = {name: str(body) for name, body in json.loads(self._read(path) or "{}")["scripts"].items()}
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             scripts = {}
         called = [name for word in words[1:] if (name := "test" if word == "t" else word) in scripts]
         placeholder = any("no test specified" in scripts[name] for name in called)

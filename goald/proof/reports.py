@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
+lazy from xml.etree import ElementTree
 
 import msgspec
 
@@ -71,7 +72,7 @@ def read_probes(file: Path, root: Path) -> Report | None:
     """`root` is where the project was while the check ran."""
     try:
         lines = read_untrusted(file, REPORT_BYTES_MAX).splitlines()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     decoder, report, runners = msgspec.json.Decoder(_Line), Report(""), dict[str, None]()
 
@@ -81,7 +82,7 @@ def read_probes(file: Path, root: Path) -> Report | None:
     for text in lines:
         try:
             line = decoder.decode(_LONE_SURROGATE.sub(lambda found: found[1] or b"?", text))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
             continue
         runners[line.runner] = None
         report.search_path += [entry for entry in map(relative, line.search_path) if entry not in report.search_path]
@@ -101,18 +102,16 @@ def junit_files(folder: Path, text: str, since_ns: int) -> Iterator[bytes]:
         try:
             if file.lstat().st_ctime_ns >= since_ns:
                 yield read_untrusted(file, REPORT_BYTES_MAX)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
 
 
 def read_junit(documents: Iterable[bytes], runner: str = "JUnit XML") -> Report | None:
     report = None
     for document in documents:
-        from xml.etree import ElementTree
-
         try:
             top = ElementTree.fromstring(document)
-        except (ElementTree.ParseError, LookupError, ValueError):
+        except ElementTree.ParseError, LookupError, ValueError:
             continue
         if top.tag not in ("testsuite", "testsuites"):
             continue

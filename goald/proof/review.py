@@ -171,7 +171,7 @@ def read_review(
     return Review(tree, tuple(opinions), tuple(_finding(entry, files) for entry in findings[:_ITEMS_MAX]))
 
 
-def _finding(entry: dict[str, Any], files: "_Files") -> Finding:
+def _finding(entry: dict[str, Any], files: _Files) -> Finding:
     real, _ = files.check_quotes(entry)
     said = next((entry[key] for key in ("message", "reason", "summary", "description") if entry.get(key)), "")
     mild = str(entry.get("severity", entry.get("effect"))).lower() in _MILD
@@ -218,7 +218,7 @@ def _json_values(text: str) -> Iterator[Any]:
                 value, position = decoder.raw_decode(text, opening.start())
             except json.JSONDecodeError as error:
                 position = error.pos  # Parts of a broken answer are no answer.
-            except (RecursionError, ValueError):
+            except RecursionError, ValueError:
                 return
             else:
                 yield value
@@ -274,7 +274,7 @@ class _Files:
             return (
                 read_untrusted(file, _FILE_BYTES_MAX).decode(errors="replace") if is_within(str(file), allowed) else ""
             )
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return ""
 
     def _is_contract(self, text: str) -> bool:

@@ -8,7 +8,7 @@ _JS_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`]*`|\w+|\S""", re.DOTALL)
 ASSERTION = re.compile(r"assert|\bexpect\b|\braises?\b|\bthrow\b|\.fail|\bt\.(Error|Fatal)|panic!|\.should\b|unwrap\(")
 _VACUOUS = re.compile(
-    r"(?m)^\s*(import|from|use|(const|let|var) [^;\n]*= require)\b[^;\n]*|(^|\s)(#|//) .*$"
+    r"(?m)^\s*((lazy )?(import|from)|use|(const|let|var) [^;\n]*= require)\b[^;\n]*|(^|\s)(#|//) .*$"
     r"|assert\w*(\.\w+)?!?[ (]+(True|true|1|(?P<left>\w+)\s*(===?|,)\s*(?P=left))[ );}]*$"
     r"|expect\((?P<value>\w+)\)\.to\w+\((?P=value)\)|expect\(true\)"
 )
@@ -22,7 +22,7 @@ def parse_python(text: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
 
 

@@ -56,7 +56,7 @@ def read_edited(workspace: Path, edits: Edits, path: str) -> str | None:
         if not real.is_relative_to(workspace) or not layout.DEPENDENCY_FOLDERS.isdisjoint(path.split("/")):
             return None
         return read_untrusted(real, _TEXT_BYTES_MAX).decode(errors="replace")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

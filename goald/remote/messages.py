@@ -111,7 +111,7 @@ class Fault(Message, frozen=True):
     exit_status: int
 
     @classmethod
-    def of(cls, error: GoaldError) -> "Fault":
+    def of(cls, error: GoaldError) -> Fault:
         return cls(error.code, error.message, error.hint, error.exit_status)
 
     def error(self, worker: str | None = None) -> GoaldError:

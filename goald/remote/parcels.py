@@ -74,6 +74,6 @@ def unpack(git: Git, pieces: Iterator[bytes]) -> None:
 def _decrypted(key: bytes, sealed: bytes) -> bytes:
     try:
         return AESGCM(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-    except (InvalidTag, ValueError):
+    except InvalidTag, ValueError:
         message = "A workspace on the git remote was not sealed with this work's key."
         raise GoaldError("bad-parcel", message, "See who else pushes to refs/goald/ there.") from None

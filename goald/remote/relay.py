@@ -41,7 +41,7 @@ class Places:
     def path(self, path: bytes) -> Path:
         return Path(self.text(os.fsdecode(path)))
 
-    def reversed(self) -> "Places":
+    def reversed(self) -> Places:
         return Places({new: old for old, new in self._moves.items()})
 
 

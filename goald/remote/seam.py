@@ -17,11 +17,12 @@ from goald.domain.evidence import Verdict
 from goald.errors import GoaldError, Invalid
 from goald.proof.tracker import Tracker
 from goald.text import clip
+lazy from goald.remote import attempts, checks, server, transit
 
 
 def require_extra() -> None:
     if not all(map(importlib.util.find_spec, ("temporalio", "cryptography"))):
-        hint = 'Install goald[temporal]: in a clone, pipx install --force ".[temporal]"'
+        hint = 'Install goald[temporal]: in a clone, pipx install --force --python python3.15 ".[temporal]"'
         raise Invalid("no-temporal", "Remote workers need goald's temporal extra.", hint)
 
 
@@ -35,8 +36,6 @@ def try_queue(queue: str, work_tree: Path, env: Mapping[str, str]) -> list[str]:
     """Refuses what could not work, and returns what the owner should be told. It runs in a thread."""
     require_queue_name(queue)
     require_extra()
-    from goald.remote import server, transit
-
     destination = server.find_server(env)
     remote = transit.find_remote(work_tree, env)
     is_served = asyncio.run(destination.reach_queue(queue))
@@ -46,8 +45,6 @@ def try_queue(queue: str, work_tree: Path, env: Mapping[str, str]) -> list[str]:
 
 def clear_up(stream: str, project: Path, env: Mapping[str, str]) -> None:
     """Takes the workspaces of a goal or wave that has ended off the git remote. It runs in a thread."""
-    from goald.remote import transit
-
     with contextlib.suppress(GoaldError, OSError):  # What stays there is sealed.
         transit.find_remote(project, env).remove_all_in(transit.refs_of(stream, "out"))
 
@@ -65,13 +62,9 @@ async def run_attempt(
         await _load("goald.remote.attempts")
     except Invalid as error:
         return setup_fault(error)
-    from goald.remote import attempts
-
     return await attempts.run_attempt(host, caller, make_order, tracker, oversight)
 
 
 async def run_checks(host: Host, bench: Bench, order: CheckOrder) -> Verdict:
     await _load("goald.remote.checks")
-    from goald.remote import checks
-
     return await checks.run_checks(host, bench, order)

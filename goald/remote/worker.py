@@ -118,7 +118,7 @@ class _Jobs:
         """A worker that was cut off may find a job in its hands that has long been given to another."""
         try:
             await self._client.get_async_activity_handle(task_token=activity.info().task_token).heartbeat()
-        except (RPCError, AsyncActivityCancelledError):
+        except RPCError, AsyncActivityCancelledError:
             raise Abandoned from None
 
     async def _run(self, job: str, order: Order) -> Message:

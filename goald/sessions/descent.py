@@ -18,7 +18,7 @@ def mark(cli: Process) -> None:
         if _marker_of(cli) is None:
             hard_limit = resource.prlimit(cli.pid, _RLIMIT_LOCKS)[1]
             resource.prlimit(cli.pid, _RLIMIT_LOCKS, (_mark_of(cli), hard_limit))
-    except (OSError, ValueError):  # Under a hard limit, it is known by the process tree alone.
+    except OSError, ValueError:  # Under a hard limit, it is known by the process tree alone.
         return
 
 

@@ -1,13 +1,8 @@
 """What the kernel says about a process. Hooks load this, so it imports next to nothing."""
 
-from __future__ import annotations
-
 import os
 import time
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+lazy from collections.abc import Iterator
 
 GONE = (FileNotFoundError, ProcessLookupError)
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")

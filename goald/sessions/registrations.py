@@ -4,13 +4,13 @@ They are kept as files, so that a hook can register its CLI while no daemon runs
 registration only ever takes rights away, and it ends with its process.
 """
 
-from __future__ import annotations
-
 import json
 import os
+lazy import contextlib
 
 from goald.repos import find_repository
 from goald.sessions.processes import GONE, Launch, Process, lineage, running
+lazy from goald.sessions.descent import mark
 
 _AGENTS, _OWNERS = "sessions/agents", "sessions/owners"
 
@@ -34,7 +34,7 @@ def registration_of(home: str, key: str) -> Registration | None:
     try:
         with open(f"{home}/{_AGENTS}/{key}", "rb") as file:
             return Registration(key, file.readlines())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 
@@ -96,8 +96,6 @@ def _is_owners(home: str, process: Process, launch: Launch, folder: str) -> bool
 
 
 def _register(home: str, process: Process, entry: dict[str, str]) -> None:
-    from goald.sessions.descent import mark
-
     _prepare(folder := f"{home}/{_AGENTS}")
     with open(f"{folder}/{process.key}", "ab", buffering=0) as file:
         file.write(json.dumps(entry).encode() + b"\n")
@@ -108,10 +106,8 @@ def _prepare(folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     for key in _listed(folder):
         if not running(key):
-            try:  # noqa: SIM105  (contextlib is slow to load)
+            with contextlib.suppress(FileNotFoundError):
                 os.unlink(f"{folder}/{key}")
-            except FileNotFoundError:
-                pass
 
 
 def _listed(folder: str) -> list[str]:

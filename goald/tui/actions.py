@@ -129,7 +129,7 @@ class Actions:
     async def _diff_of(self, decision: Data) -> list[Block]:
         try:
             listed = await asyncio.wait_for(self._connection.call("decisions", all=True), DETAILS_WAIT_S)
-        except (GoaldError, TimeoutError):
+        except GoaldError, TimeoutError:
             return [Paragraph("The daemon did not answer, so a diff that goes with this may be missing.")]
         return [Patch(each["diff"]) for each in listed if each["id"] == decision["id"] and each.get("diff")]
 

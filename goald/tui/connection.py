@@ -24,7 +24,7 @@ class Connection:
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": self._common | params}
         try:
             reply = await self._exchange(json.dumps(request).encode() + b"\n")
-        except (OSError, EOFError):
+        except OSError, EOFError:
             self.close()
             raise Unreachable("no-daemon", "The daemon is not running.") from None
         if "error" not in reply:

@@ -6,7 +6,7 @@ import pytest
 
 from goald.domain.contract import FileCheck
 from goald.execution.sandbox import Sandbox
-from goald.proof import git_folders, guards
+from goald.proof import git_folders, guards, sources
 from tests.proof.bench import IDENTITY, bwrap_for, contract_of
 from tests.support.repos import git, make_repo, write_files
 
@@ -44,6 +44,17 @@ def test_hold_out_paths_leave_out_tools_and_the_repository(tmp_path):
     command = f'cd {tmp_path} && {sys.executable} {tmp_path}/bin/tool "$HOME/my cases" src >/dev/null; /bin/sh ~/run.sh'
     found = guards.holdout_paths(contract_of(holdouts=(command,)), workspace, env)
     assert {str(path.relative_to(tmp_path / "home")) for path in found} == {"my cases", "run.sh", "lib.sh"}
+
+
+def test_a_module_that_a_hold_out_imports_lazily_is_hidden_too(tmp_path):
+    workspace = make_repo(tmp_path / "project", FILES)
+    write_files(tmp_path, {"held/check.py": "lazy from answers import EXPECTED\n", "held/answers.py": ""})
+    found = guards.holdout_paths(contract_of(holdouts=(f"python {tmp_path}/held/check.py",)), workspace, {})
+    assert {path.name for path in found} == {"check.py", "answers.py"}
+
+
+def test_a_lazy_import_is_no_assertion():
+    assert not sources.asserts_something("lazy from numpy.testing import assert_allclose\n")
 
 
 @pytest.fixture(params=["checkout", "linked worktree", "shared clone"])

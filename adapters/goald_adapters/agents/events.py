@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 import msgspec
 
@@ -24,7 +24,6 @@ _SUBJECT_KEYS = ("command", "file_path", "filePath", "pattern", "path", "url", "
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 48)]
 Dollars = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
-Event = TypeVar("Event")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class CliError:
     resets_at: datetime | None = None
 
 
-class EventTranscript(Transcript, Generic[Event]):
+class EventTranscript[Event](Transcript):
     program: str
     event_type: type[Event]
 
@@ -56,7 +55,7 @@ class EventTranscript(Transcript, Generic[Event]):
             try:
                 # msgspec's own parser refuses half a surrogate pair, which JavaScript leaves when it cuts a string.
                 event = msgspec.convert(json.loads(line.decode(errors="replace")), self.event_type)
-            except (ValueError, RecursionError, msgspec.ValidationError):
+            except ValueError, RecursionError, msgspec.ValidationError:
                 continue
             self._started = True
             self.take(event)

@@ -22,7 +22,7 @@ class Places:
     readonly: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
 
-    def __add__(self, other: "Places") -> "Places":
+    def __add__(self, other: Places) -> Places:
         return Places(self.writable + other.writable, self.readonly + other.readonly, self.hidden + other.hidden)
 
 

@@ -31,7 +31,7 @@ def reset_time(message: str, env: Mapping[str, str], now: datetime) -> datetime 
     """None if the message gives no time that can be read and believed."""
     try:
         return if_plausible(_read(message, env, now), now)
-    except (ValueError, LookupError, OSError, OverflowError):  # No such date, time or zone.
+    except ValueError, LookupError, OSError, OverflowError:  # No such date, time or zone.
         return None
 
 

@@ -6,16 +6,15 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from goald_adapters.agents.events import Event, EventTranscript
+from goald_adapters.agents.events import EventTranscript
 from goald_adapters.seam import Result
 
 _READ_BYTES_MAX = 16 << 20
 
-Entry = TypeVar("Entry")
 SessionId = Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,64}$")]  # It goes into a glob.
 
 
@@ -26,7 +25,7 @@ class SessionFile:
         self._path: Path | None = None
         self._offset = 0
 
-    def new_entries(self, entry_type: type[Entry], *keywords: bytes) -> Iterator[Entry]:
+    def new_entries[Entry](self, entry_type: type[Entry], *keywords: bytes) -> Iterator[Entry]:
         """Only lines with one of the keywords are parsed."""
         for line in self._new_lines():
             if any(keyword in line for keyword in keywords):
@@ -43,14 +42,14 @@ class SessionFile:
                 chunk = os.pread(descriptor, _READ_BYTES_MAX, start)
             finally:
                 os.close(descriptor)
-        except (OSError, StopIteration):
+        except OSError, StopIteration:
             return []
         whole = chunk.rfind(b"\n") + 1
         self._offset = start + whole
         return chunk[:whole].splitlines()
 
 
-class SessionTranscript(EventTranscript[Event]):
+class SessionTranscript[Event](EventTranscript[Event]):
     session: SessionFile | None = None  # Set by the session's first event.
 
     @abstractmethod

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -21,8 +21,6 @@ _FRONT_MATTER = re.compile(r"\s*+\+\+\+[ \t]*\n")
 _FRONT_MATTER_END = re.compile(r"^[ \t]*\+\+\+[ \t]*$", re.M)
 _KEY = re.compile(r"""^[ \t\[]*+["']?([\w-]++)["']?[ \t]*+[=\]]|"([\w-]++)"\s*+:""", re.M)
 _DESCRIPTIVE = ("version", "projectName", "$schema", "slug")
-
-_Model = TypeVar("_Model", Config, Lanes, FrontMatter)
 
 
 def read_config(project: Path | None, folder: str, lane: str | None, report: Report) -> tuple[Config, str]:
@@ -132,7 +130,9 @@ def _tidied(value: Any) -> Any:
     return value.replace("\u00a0", " ").strip() if isinstance(value, str) else value
 
 
-def _validated(model: type[_Model], data: dict[str, Any], lines: dict[str, int], report: Report) -> _Model:
+def _validated[Model: (Config, Lanes, FrontMatter)](
+    model: type[Model], data: dict[str, Any], lines: dict[str, int], report: Report
+) -> Model:
     try:
         return msgspec.convert(data, model, strict=False)
     except msgspec.ValidationError as error:
@@ -143,7 +143,9 @@ def _validated(model: type[_Model], data: dict[str, Any], lines: dict[str, int],
         return model()
 
 
-def _settings(model: type[_Model], data: dict[str, Any], lines: dict[str, int], report: Report) -> _Model:
+def _settings[Model: (Config, Lanes, FrontMatter)](
+    model: type[Model], data: dict[str, Any], lines: dict[str, int], report: Report
+) -> Model:
     validated, unused = _validated(model, data, lines, report), UnusedSettings(report)
     for prefix, key, meant in () if report.failed else _unused(validated, data, ""):
         fix = f"Did you mean `{meant}`?" if meant else ""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
+lazy from importlib.metadata import entry_points
 
 from goald.contracts.problems import Report, letters, nearest, quoted
 from goald.contracts.waves import values
@@ -10,8 +10,6 @@ from goald.contracts.waves.outline import Line, Section, UnusedSettings
 from goald.contracts.waves.settings import Config, Profile
 from goald.domain.waves.plan import Executor
 from goald.units import parse_duration
-
-_T = TypeVar("_T")
 
 _CLIS = ("claude", "codex", "gemini", "opencode")
 _USED = ("id", "profile", "model", "fallbacks", "retry-policy", "allow-fallback-on-retry", "budget.minutes")
@@ -63,7 +61,7 @@ class ExecutorReader:
         fix = f"Did you mean `{meant}`?" if meant else f"Use one of {', '.join(_USED)}."
         raise values.Unreadable(f"{quoted(key)} is not an executor setting", fix)
 
-    def _one(self, line: Line | None, read: Callable[[str], _T]) -> _T | None:
+    def _one[T](self, line: Line | None, read: Callable[[str], T]) -> T | None:
         return next(iter(values.each([line] if line else [], read, self._report)), None)
 
     def _profile(self, line: Line | None) -> Profile:
@@ -90,8 +88,6 @@ class ExecutorReader:
 def _cli(text: str) -> str:
     if (name := values.bare(text).lower()) in (*_CLIS, "local"):
         return name
-    from importlib.metadata import entry_points  # Slow to import, and needed only for a third party's adapter.
-
     return values.choice(text, tuple(sorted({*_CLIS, *entry_points(group="goald.agents").names})), "agent CLI")
 
 

@@ -3,15 +3,11 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from goald.contracts.problems import Report, letters, nearest, quoted
 from goald.contracts.waves.outline import Line, Section
 from goald.domain.contract import CommandCheck
 from goald.domain.waves.plan import WHOLE_REPOSITORY
-
-_T = TypeVar("_T")
-_Word = TypeVar("_Word", bound=str)
 
 PATH_CHARS_MAX = 1024
 
@@ -44,9 +40,9 @@ def means_nothing(text: str) -> bool:
     return text.strip(" .()_*" + _QUOTES).lower() in ("none", "n/a")
 
 
-def each(lines: Iterable[Line], read: Callable[[str], _T], report: Report) -> dict[_T, int]:
+def each[T](lines: Iterable[Line], read: Callable[[str], T], report: Report) -> dict[T, int]:
     """The distinct values that could be read, each with its first line."""
-    values: dict[_T, int] = {}
+    values: dict[T, int] = {}
     for number, text in lines:
         try:
             values.setdefault(read(text[box.end() :] if (box := _CHECKBOX.match(text)) else text), number)
@@ -121,7 +117,7 @@ def checks(section: Section | None, report: Report) -> tuple[CommandCheck, ...]:
     return tuple(each(bullets(section, report), command, report))
 
 
-def choice(text: str, choices: tuple[_Word, ...], what: str) -> _Word:
+def choice[Word: str](text: str, choices: tuple[Word, ...], what: str) -> Word:
     by_letters = {letters(word): word for word in choices}
     if found := by_letters.get(letters(bare(text))):
         return found
@@ -151,9 +147,9 @@ def record(text: str, keys: tuple[str, ...]) -> dict[str, str]:
     return fields
 
 
-def keyed(lines: Iterable[Line], read: Callable[[str], tuple[str, _T]], report: Report) -> dict[str, tuple[_T, int]]:
+def keyed[T](lines: Iterable[Line], read: Callable[[str], tuple[str, T]], report: Report) -> dict[str, tuple[T, int]]:
     """Each key's value and line. Two values for one key are an error."""
-    values: dict[str, tuple[_T, int]] = {}
+    values: dict[str, tuple[T, int]] = {}
     for (key, value), line in each(lines, read, report).items():
         if key in values:
             report.error(line, f"{quoted(key)} is already given on line {values[key][1]}", "Keep one of the two.")

@@ -59,7 +59,7 @@ def before_attempt(workspace: Path, options: RunOptions, folder: Path) -> None:
 def after_attempt(workspace: Path, folder: Path) -> list[str]:
     try:
         before = json.loads((folder / _RECORD).read_text())
-    except (FileNotFoundError, json.JSONDecodeError):
+    except FileNotFoundError, json.JSONDecodeError:
         return []
     for name in WORKSPACE_SETTINGS:
         with contextlib.suppress(OSError):  # An adapter makes its CLI's folder, empty, so that it can be mounted.

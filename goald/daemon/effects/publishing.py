@@ -23,6 +23,7 @@ from goald.proof.site import listing
 from goald.proof.store import Change, Store
 from goald.proof.tracker import BYTECODE_FOLDER
 from goald.repos import find_repository
+lazy from goald.remote import seam
 
 
 async def publish(host: Host, stream: str, stop: int) -> None:
@@ -45,8 +46,6 @@ def _publish_once(layout: Layout, goal: Goal, stop: int) -> WorkPublished:
         remove_folder(leftover)
     if goal.status in FINAL:
         if goal.options.queue:
-            from goald.remote import seam
-
             seam.clear_up(goal.stream, Path(goal.project), layout.env_if_kept(goal.stream))
         if goal.options.isolated and (published.branch or goal.first is None):
             remove_folder(Path(goal.workspace))

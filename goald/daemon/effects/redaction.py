@@ -1,17 +1,16 @@
 """Keeps the values of a goal's environment out of the log, although agents and checks may print them."""
 
-import os
+import operator
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from itertools import takewhile
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from goald.secret_values import FRAGMENT_CHARS_MIN, forms_of, is_path, is_secret
 from goald.text import encodable
-
-T = TypeVar("T")
 
 _FREE_TEXT = re.compile(
     "blocker(_key)?|changes|commands|detail|evidence|files|message|next_steps|notices|reason|summary|text|why"
@@ -37,7 +36,7 @@ class Redactor:
                 text = _without_cut_ends(text, value, f"${self._names[value]}")
         return encodable(text)
 
-    def record(self, record: T) -> T:
+    def record[T](self, record: T) -> T:
         """A copy with every field of free text redacted, however deep it lies."""
         redacted: T = self._walk(record, False)
         return redacted
@@ -66,6 +65,6 @@ def _without_cut_ends(text: str, value: str, stand_in: str) -> str:
         text, value = text[::step], value[::step]
         first, *rest = text.split(value[:FRAGMENT_CHARS_MIN])
         remainder = value[FRAGMENT_CHARS_MIN:]
-        tails = (part[len(os.path.commonprefix([part, remainder])) :] for part in rest)  # noqa: RUF071
+        tails = (part[sum(takewhile(bool, map(operator.eq, part, remainder, strict=False))) :] for part in rest)
         text = stand_in[::step].join([first, *tails])[::step]
     return text

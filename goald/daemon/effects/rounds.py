@@ -31,6 +31,7 @@ from goald.proof.guards import holdout_paths, readonly_paths
 from goald.proof.review import UnreadableReview, read_review, review_prompt
 from goald.settings import load_settings
 from goald.text import clip_start
+lazy from goald.contracts.side_files import side_context
 
 MESSAGE_CHARS_MAX = 2000
 
@@ -131,8 +132,6 @@ def _order(
 def _side_context(goal: Goal) -> str:
     if goal.source is None:
         return ""
-    from goald.contracts.side_files import side_context  # A goal given in words has no use for it.
-
     return side_context(Path(goal.source), SIDE_CONTEXT_CHARS_MAX)
 
 

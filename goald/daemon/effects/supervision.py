@@ -19,6 +19,7 @@ from goald.proof.tracker import Tracker
 from goald.secret_values import blot_out
 from goald.settings import Price
 from goald_adapters.seam import Transcript
+lazy from goald.remote import seam
 
 __all__ = ["Attempt", "Outcome", "adapter_for", "supervise"]
 
@@ -57,8 +58,6 @@ async def supervise(host: Host, attempt: Attempt) -> Outcome:
     oversight = Oversight(attempt.must_stop, partial(host.until, attempt.stream, attempt.must_stop), tell)
     try:
         if attempt.queue:
-            from goald.remote import seam
-
             outcome = await seam.run_attempt(host, caller, attempt.make_order, attempt.tracker, oversight)
         else:
             claims = [pass_on_claims(host, caller, desk_of(folder) / "handoff.json")] if attempt.resident else []

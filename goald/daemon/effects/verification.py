@@ -23,6 +23,7 @@ from goald.domain.goals.state import Goal
 from goald.errors import GoaldError
 from goald.execution.jobs import Abandoned, Runner
 from goald.files import remove_folder
+lazy from goald.remote import seam
 
 
 async def prove(
@@ -42,8 +43,6 @@ async def prove(
             if prepare:
                 await in_thread(partial(prepare, bench), bench.runner.abandon)
             if order.options.queue:
-                from goald.remote import seam
-
                 return await seam.run_checks(host, bench, order)
             return await in_thread(check_here, bench.runner.abandon)
     finally:

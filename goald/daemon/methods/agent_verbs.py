@@ -14,6 +14,7 @@ from goald.domain.waves.state import Wave
 from goald.errors import Invalid, Refused
 from goald.journal.index import Applied
 from goald.text import clip
+lazy from goald.daemon.waves.verbs import say
 
 
 class NoteParams(Target, kw_only=True):
@@ -94,8 +95,6 @@ def _require_note(call: Call, goal: Goal, name: str) -> None:
 
 async def _say(call: Call, params: Target, command: Callable[[Goal, datetime], Sequence[Event]], reply: str) -> object:
     if isinstance(wave := call.find(params.goal), Wave):
-        from goald.daemon.waves.verbs import say
-
         return await say(call, wave, params)
     goal = call.find_goal(params.goal)
     await speak(call, goal, command)

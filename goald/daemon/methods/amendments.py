@@ -3,6 +3,8 @@
 import asyncio
 from pathlib import Path
 
+lazy from msgspec.structs import replace
+
 from goald.daemon.contract_files import lock_amendment
 from goald.daemon.contract_sources import update_source
 from goald.daemon.methods.agent_verbs import speak
@@ -12,6 +14,8 @@ from goald.domain.goals import amendments
 from goald.domain.goals.state import Goal
 from goald.domain.goals.terms import Locked
 from goald.errors import Invalid
+lazy from goald.contracts.load import load, load_text
+lazy from goald.contracts.render import to_yaml
 
 
 class AmendParams(Target, kw_only=True):
@@ -23,8 +27,6 @@ class AmendParams(Target, kw_only=True):
 
 async def _lock(call: Call, goal: Goal, params: AmendParams) -> Locked:
     def work() -> Locked:
-        from goald.contracts.load import load, load_text
-
         if params.text is not None:
             loaded = load_text(params.text, Path(goal.source or "goal.yaml"), Path(goal.project))
         elif params.file and call.caller.kind == "owner":
@@ -76,9 +78,5 @@ async def contract(call: Call, params: Target) -> object:
     if goal.locked.format != "words":
         text = call.host.blobs.get(goal.locked.lock).decode()
     else:
-        from msgspec.structs import replace
-
-        from goald.contracts.render import to_yaml
-
         text = to_yaml(replace(goal.contract, holdouts=()))
     return {"goal": goal.id, "lock": goal.locked.lock, "generation": goal.generation, "text": text}

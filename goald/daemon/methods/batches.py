@@ -24,6 +24,7 @@ from goald.files import remove_folder
 from goald.projections.batches import batch_summary
 from goald.projections.status import iso
 from goald.text import clip
+lazy from goald.daemon.effects.schedules import times_owed
 
 BATCHES_LISTED = 20
 
@@ -132,8 +133,6 @@ async def schedule(call: Call, params: ScheduleParams) -> object:
 
 
 def _schedule_view(schedule: Schedule) -> dict[str, object]:
-    from goald.daemon.effects.schedules import times_owed
-
     upcoming, fired = None if schedule.finished else next(times_owed(schedule), None), schedule.last_fired
     return {
         "kind": "schedule",

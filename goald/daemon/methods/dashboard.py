@@ -25,6 +25,7 @@ from goald.projections.report.model import NO_CHANGES
 from goald.projections.status import decision_view
 from goald.projections.subjects import summary_of
 from goald.projections.waves.status import decision_views
+lazy from goald.daemon.effects.agent_jobs import adapter_for
 
 ENDED_ROWS_MAX = 300
 RECENT_BYTES = 256 << 10
@@ -171,8 +172,6 @@ async def output(call: Call, params: SeenParams) -> object:
 
 def _read_output(folder: Path, agent: AgentChoice) -> tuple[str, str]:
     """An agent CLI prints JSON, which its adapter turns into a line for each thing that it does."""
-    from goald.daemon.effects.agent_jobs import adapter_for
-
     stdout, stderr = (_last_lines(folder / name) for name in ("stdout", "stderr"))
     if agent.command is None:
         transcript, steps = adapter_for(agent).transcript({}), [""]

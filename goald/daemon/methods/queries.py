@@ -21,6 +21,7 @@ from goald.errors import GoaldError, Invalid
 from goald.projections.subjects import summary_of, view_of
 from goald.projections.views import BatchView, SummaryView
 from goald.version import __version__
+lazy from goald.daemon.effects.surroundings import tracker_of
 
 FINISHED_SHOWN = 10
 PAGE_EVENTS_MAX = 2000
@@ -69,8 +70,6 @@ def _add_activity(host: Host, summaries: Iterable[SummaryView]) -> None:
 
 
 async def current_tree(host: Host, goal: Goal) -> str:
-    from goald.daemon.effects.surroundings import tracker_of
-
     return await asyncio.to_thread(tracker_of(host.layout, goal).snapshot)
 
 

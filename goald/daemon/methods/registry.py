@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -22,8 +22,6 @@ from goald.sessions.registrations import holder_of
 from goald.text import clip, did_you_mean
 
 Access = Literal["owner", "anyone"]  # "anyone" includes agents and checks, within their own goal.
-S = TypeVar("S", bound=Subject)
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
 
 
 class Params(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -37,7 +35,7 @@ class Target(Params, kw_only=True):
 
 
 class Method(NamedTuple):
-    handler: Callable[["Call", Any], Awaitable[object]]
+    handler: Callable[[Call, Any], Awaitable[object]]
     params: type[Params]
     access: Access
 
@@ -45,7 +43,9 @@ class Method(NamedTuple):
 METHODS: dict[str, Method] = {}
 
 
-def method(name: str, access: Access = "owner") -> Callable[[Handler], Handler]:
+def method[Handler: Callable[..., Awaitable[object]]](
+    name: str, access: Access = "owner"
+) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         _, params = inspect.signature(handler, eval_str=True).parameters.values()
         METHODS[name] = Method(handler, params.annotation, access)
@@ -77,7 +77,9 @@ class Call:
     def already_applied(self) -> Applied | None:
         return self.host.journal.applied(self._key) if self._key else None
 
-    def decide(self, subject: S, command: Callable[[S, datetime], Sequence[Event]]) -> Awaitable[Applied | None]:
+    def decide[S: Subject](
+        self, subject: S, command: Callable[[S, datetime], Sequence[Event]]
+    ) -> Awaitable[Applied | None]:
         """Commits a command against the subject as it is when the command's turn comes."""
         stream, kind = subject.stream, type(subject)
         return self.commit(lambda t: t.record(stream, command(t.world.get(stream, kind), t.now)))

@@ -18,6 +18,7 @@ from goald.projections import session_text
 from goald.projections.briefing import checkpoint
 from goald.sessions.processes import running
 from goald.sessions.registrations import holder_of
+lazy from goald.daemon.sessions.guard import objection
 
 
 class StartParams(HookParams, kw_only=True):
@@ -70,9 +71,7 @@ async def pre_tool(call: Call, params: ToolParams) -> Answer:
                 return Answer(refusal="Only the user sends that reply. Quote it in your message, and end your turn.")
             continue
         goal = await check_in(call, params, goal)
-        if params.paths and goal.status != "paused":
-            from goald.daemon.sessions.guard import objection
-
-            if refusal := await asyncio.to_thread(objection, host.layout, goal, params.paths):
-                return Answer(refusal=refusal)
+        is_guarded = params.paths and goal.status != "paused"
+        if is_guarded and (refusal := await asyncio.to_thread(objection, host.layout, goal, params.paths)):
+            return Answer(refusal=refusal)
     return Answer()

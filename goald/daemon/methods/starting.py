@@ -30,6 +30,7 @@ from goald.projections.session_text import how_to_accept, launch_question
 from goald.repos import Repository
 from goald.sessions.registrations import remember_owner
 from goald.text import clip
+lazy from goald.contracts.load import find_contract, load
 
 
 class StartParams(Limits, kw_only=True):
@@ -113,8 +114,6 @@ def _lock(
     is_a_file = re.fullmatch(r"\S+\.(ya?ml|json|md)", name, re.I) or ("." in name and os.path.isfile(cwd / name))
     if params.additions.until and not is_a_file:
         return lock_words(name, params.additions), None, []
-    from goald.contracts.load import find_contract, load  # Slow to load, and words have no use for it.
-
     source = find_contract(name, cwd, Path(repository.work_tree))
     if source is None and named:
         raise owner.id_in_use(named)

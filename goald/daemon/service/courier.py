@@ -8,14 +8,14 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+lazy import apprise
+
 MESSAGE_AGE_MAX = timedelta(days=1)
 SEND_S_MAX = 30
 
 
 def deliver(folder: Path, url: str) -> str | None:
     """Removes each message that has arrived or is too old. Returns what went wrong with any other."""
-    import apprise
-
     # The courier of an earlier daemon may still be at work.
     fcntl.flock(os.open(folder, os.O_RDONLY | os.O_DIRECTORY), fcntl.LOCK_EX)
     service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="goald", interpret_emojis=False))

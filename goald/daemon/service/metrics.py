@@ -6,7 +6,10 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
+
+lazy from prometheus_client import Metric, write_to_textfile
+lazy from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from goald.daemon.host import Host
 from goald.daemon.service.messages import ATTEMPT_ENDS
@@ -19,9 +22,6 @@ from goald.domain.waves.state import Wave
 from goald.projections.subjects import summary_of
 from goald.settings import load_settings
 from goald.version import __version__
-
-if TYPE_CHECKING:
-    from prometheus_client import Metric
 
 WRITE_GAP_S_MIN, WRITE_GAP_S_MAX = 1.0, 60.0
 _COUNTED = frozenset({*ATTEMPT_ENDS, StatusChanged})
@@ -57,7 +57,7 @@ class Metrics:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), WRITE_GAP_S_MAX)
 
-    def _families(self) -> Iterator["Metric"]:
+    def _families(self) -> Iterator[Metric]:
         host, usage = self._host, self._usage
         goals = list(host.world.unfinished(Goal))
         others = (summary_of(s, host.world) for s in host.world.unfinished(Subject) if not isinstance(s, Goal))
@@ -87,9 +87,7 @@ class Metrics:
         yield _family("cost_usd_total", "What those cost, in US dollars.", usage.cost_usd or 0)
 
 
-def _family(name: str, meaning: str, values: float | Mapping[str, float], label: str = "") -> "Metric":
-    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-
+def _family(name: str, meaning: str, values: float | Mapping[str, float], label: str = "") -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     if not isinstance(values, Mapping):
         return kind(f"goald_{name}", meaning, value=values)
@@ -99,11 +97,9 @@ def _family(name: str, meaning: str, values: float | Mapping[str, float], label:
     return family
 
 
-def _write(path: str, families: list["Metric"]) -> None:
-    from prometheus_client import write_to_textfile
-
+def _write(path: str, families: list[Metric]) -> None:
     class Collected:
-        def collect(self) -> list["Metric"]:
+        def collect(self) -> list[Metric]:
             return families
 
     os.makedirs(os.path.dirname(path), exist_ok=True)

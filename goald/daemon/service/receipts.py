@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
+lazy from http.client import HTTPConnection, HTTPSConnection
 
 import msgspec
 
@@ -95,8 +96,6 @@ def _receipt(goal: Goal, name: str) -> bytes:
 
 def _send(post: _Post) -> None:
     """Not with urllib, which would follow a redirect and take the token along."""
-    from http.client import HTTPConnection, HTTPSConnection
-
     url = urlsplit(post.url)
     connect = {"http": HTTPConnection, "https": HTTPSConnection}[url.scheme]
     with contextlib.closing(connect(url.netloc, timeout=RECEIPT_S_MAX)) as connection:

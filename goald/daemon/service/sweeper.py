@@ -16,6 +16,7 @@ from goald.domain.goals.state import Goal
 from goald.errors import GoaldError
 from goald.files import remove_folder
 from goald.settings import load_settings
+lazy from goald.proof.store import Store
 
 SWEEP_GAP_S_MAX = 3600.0
 UNRECORDED_AGE_MAX = timedelta(days=1)  # Longer than any start or dry run takes.
@@ -79,8 +80,6 @@ class Sweeper:
 
 
 def _pack(git_dir: Path) -> None:
-    from goald.proof.store import Store
-
     with contextlib.suppress(GoaldError):  # Such as on a full disk. Nothing is lost, and the next sweep tries again.
         Store(git_dir).pack()
 

@@ -14,6 +14,7 @@ from goald.domain.goals.state import Goal
 from goald.domain.lifecycle import ACTIVE, FINAL
 from goald.files import replace_file
 from goald.sessions.traces import binding_path, bindings_folder
+lazy from goald.projections.briefing import checkpoint, context_pack
 
 REFRESH_DELAY_S = 0.5  # So that a burst of notes writes a checkpoint's files once.
 _REBINDING = (events.SessionAttached, events.StatusChanged, events.OptionsChanged)
@@ -47,8 +48,6 @@ class Sessions:
 
     def write_checkpoint(self, goal: Goal) -> Path:
         """Returns the folder, whose files follow the log from then on."""
-        from goald.projections.briefing import checkpoint, context_pack
-
         folder = self._checkpoint_folder(goal.stream)
         folder.mkdir(parents=True, exist_ok=True)
         replace_file(folder / "checkpoint.md", checkpoint(goal).text.encode())

@@ -57,7 +57,7 @@ async def _inspect(host: Host, wave: Wave, agent: WaveAgent, turn: Turn) -> Work
     tracker = workspaces.attempt_tracker(layout, wave, agent.id, number)
     try:
         start = msgspec.json.decode((layout.attempt(wave.stream, number) / START_FILE).read_bytes(), type=Start)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None
     handed_in = await in_thread(tracker.snapshot)
     verdict = Verdict("live", handed_in)

@@ -15,6 +15,7 @@ from goald.execution import clones
 from goald.execution.branches import set_branch
 from goald.files import remove_folder
 from goald.proof.site import listing
+lazy from goald.remote import seam
 
 
 async def publish(host: Host, stream: str) -> None:
@@ -69,8 +70,6 @@ async def tidy(host: Host, stream: str) -> None:
 
     def work() -> None:
         if wave.terms.options.queue:
-            from goald.remote import seam
-
             seam.clear_up(stream, Path(wave.project), layout.env_if_kept(stream))
         if wave.status == "done" and wave.head:
             with contextlib.suppress(GoaldError, OSError):

@@ -1,7 +1,6 @@
 """Holds one agent's work against what its role owes."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 from goald.domain.waves import markers, plan
 from goald.domain.waves.events import BundleRegistered, Condition, Fault, Work
@@ -9,8 +8,6 @@ from goald.domain.waves.markers import Reading, template_of
 from goald.domain.waves.plan import Stage, WaveAgent, reaches
 from goald.domain.waves.state import Part, Wave
 from goald.text import one_line
-
-M = TypeVar("M", bound=markers.Marker)
 
 CONDITION_OF_STAGE: dict[Stage, Condition] = {
     "design": "design",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Literal, TypeVar, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 import msgspec
 
@@ -129,7 +129,6 @@ Marker = (
     Proof | DocDelta | Component | Gap | Design | Eval | Security | Integration | DocClosure | Gate | Verdict
     | Phase | DeployStatus | InfraStatus
 )  # fmt: skip
-_M = TypeVar("_M", bound=Marker)
 
 
 class Rejection(Record, frozen=True):
@@ -142,10 +141,10 @@ class Reading(Record, frozen=True):
     markers: tuple[Marker, ...] = ()  # Every gap, and the last of each other type (per component, service, target).
     rejected: tuple[Rejection, ...] = ()  # The last few lines that look like a marker and do not count.
 
-    def every(self, kind: type[_M]) -> tuple[_M, ...]:
+    def every[M: Marker](self, kind: type[M]) -> tuple[M, ...]:
         return tuple(marker for marker in self.markers if isinstance(marker, kind))
 
-    def last(self, kind: type[_M]) -> _M | None:
+    def last[M: Marker](self, kind: type[M]) -> M | None:
         return next(reversed(self.every(kind)), None)
 
 

@@ -68,7 +68,7 @@ class Card(NamedTuple):
     """Blocks that belong together, under a line of their own."""
 
     line: Line
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
     tone: str = ""
 
 
@@ -76,7 +76,7 @@ class Fold(NamedTuple):
     """Detail: closed on a page, and left out elsewhere unless all is asked for."""
 
     line: Line
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 Block = Heading | Paragraph | Fields | Bullets | Table | Quoted | Patch | Commands | RoundChart | Timeline | Card | Fold

@@ -8,11 +8,10 @@ import msgspec
 from goald.domain.goals.agent import FlagKind
 from goald.domain.goals.events import NoteStatus, NoteType
 from goald_adapters.mcp.table import GOAL, Tool, ask, number, switch, text, texts
+lazy from goald.cli.contract_commands import validate_file
 
 
 def _validate(arguments: dict[str, Any]) -> object:
-    from goald.cli.contract_commands import validate_file
-
     return msgspec.to_builtins(validate_file(arguments["file"]))
 
 
