@@ -43,9 +43,16 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def open_untrusted(path: str, flags: int) -> int:
+    """An opener for a path that an agent controls. A link could name a secret, and a pipe would block for ever.
+
+    Given a bare descriptor instead, `open` would leave it open when it refuses a folder.
+    """
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
 def read_untrusted(path: Path, bytes_max: int) -> bytes:
-    """Read a file that an agent controls. A link could name a secret, and a pipe would block for ever."""
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with open(path, "rb", opener=open_untrusted) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise ValueError("it is not a regular file")
         content = file.read(bytes_max + 1)

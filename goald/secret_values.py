@@ -10,6 +10,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+lazy from goald.files import open_untrusted
+
 SECRET_CHARS_MIN = 5
 FRAGMENT_CHARS_MIN = 12
 _MARKED_CHARS_MIN = 16  # A shorter one could be guessed from its hash.
@@ -57,7 +59,7 @@ def blot_out(files: Iterable[Path], env: Mapping[str, str]) -> None:
     secrets = _secrets_in(env, FRAGMENT_CHARS_MIN)  # A shorter one, such as "false", may be part of the file's syntax.
     for path in files if secrets else ():
         # An agent may have left anything here: a folder, an empty file, or a link to a file of the owner's.
-        with contextlib.suppress(OSError, ValueError), open(path, "r+b", opener=_open_no_link) as file:
+        with contextlib.suppress(OSError, ValueError), open(path, "r+b", opener=open_untrusted) as file:
             if os.fstat(file.fileno()).st_nlink > 1:
                 continue
             with mmap.mmap(file.fileno(), 0) as content:
@@ -65,10 +67,6 @@ def blot_out(files: Iterable[Path], env: Mapping[str, str]) -> None:
                     blot = os.fsencode(f"${name}").ljust(len(secret))[: len(secret)]
                     for start in _places_of(secret, content):
                         content[start : start + len(secret)] = blot
-
-
-def _open_no_link(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _places_of(wanted: bytes, content: bytes | mmap.mmap) -> Iterator[int]:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import msgspec
 
+from goald.files import open_untrusted
 from goald_adapters.agents.events import EventTranscript
 from goald_adapters.seam import Result
 
@@ -35,8 +36,7 @@ class SessionFile:
     def _new_lines(self) -> list[bytes]:
         try:
             self._path = self._path or next(self._folder.glob(self._pattern))
-            # The agent can replace the file, and opening a pipe would block.
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = open_untrusted(str(self._path), os.O_RDONLY)
             try:
                 start = max(self._offset, os.fstat(descriptor).st_size - _READ_BYTES_MAX)
                 chunk = os.pread(descriptor, _READ_BYTES_MAX, start)
