@@ -3,7 +3,9 @@
 import json
 import selectors
 import socket
+import tempfile
 import time
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -25,8 +27,8 @@ def run(bench):
         host.ctl("start", "a goal", "--id", "open", "--until", "false")
         host.ctl("daemon", "stop")
     events = fill(large.home)
-    peer_appends, peer_replays = zip(*(eventsourcing_rates(bench.scratch / f"peer-{n}") for n in range(3)), strict=True)
-    replays = [events / _full_replay_s(large.home) for _ in range(3)]
+    turns = [(events / _full_replay_s(large.home), _peer(bench)[1]) for _ in range(3)]
+    replays, peer_replays = zip(*turns, strict=True)
     compare("full replay", replays, "eventsourcing", peer_replays, unit="events/s", at_least=10)
 
     starts = _restarts(large), _restarts(small)
@@ -42,9 +44,15 @@ def run(bench):
     large.ctl("status")
     report("memory after a full replay", [memory_mb(large.daemon_pid())], unit="MB", at_most=150)
 
-    appends = [_appends_per_s(large) for _ in range(5)]
+    # In turns, since the time of an fsync drifts from minute to minute.
+    appends, peer_appends = zip(*((_appends_per_s(large), _peer(bench)[0]) for _ in range(7)), strict=True)
     work = f"durable appends over the socket, {CLIENTS} clients"
     compare(work, appends, "eventsourcing in process", peer_appends, unit="events/s", at_least=5)
+
+
+def _peer(bench):
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+        return eventsourcing_rates(Path(folder, "peer"))
 
 
 def fill(home):
