@@ -7,6 +7,8 @@ import pytest
 from goald.domain.contract import FileCheck
 from goald.execution.sandbox import Sandbox
 from goald.proof import git_folders, guards, sources
+from goald.proof.git_folders import git_pointers
+from goald.proof.reach import words_of
 from tests.proof.bench import IDENTITY, bwrap_for, contract_of
 from tests.support.repos import git, make_repo, write_files
 
@@ -103,3 +105,12 @@ def test_a_submodule_cannot_be_pointed_at_other_settings(tmp_path):
     write_files(main, {"lib/.git": "gitdir: ../planted\n", ".git/modules/lib/commondir": "../../../planted\n"})
     assert len(git_folders.restore_git_pointers(main, before)) == 2
     assert git(main / "lib", "rev-parse", "--git-common-dir") == str(main / ".git/modules/lib")
+
+
+def test_a_file_of_blank_lines_is_read_in_one_pass(tmp_path):
+    """Patterns that looked across lines for a line's start would take quadratic time over it."""
+    blank = "\n" * 900_000
+    workspace = make_repo(tmp_path / "project", {".gitmodules": blank})
+    assert not sources.asserts_something(blank)
+    assert words_of(f"{blank}make") == ["make"]
+    assert all(content is None for content in git_pointers(workspace).values())
