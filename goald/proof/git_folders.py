@@ -61,7 +61,7 @@ def _submodule_pointers(workspace: Path) -> list[Path]:
     folders = [workspace.resolve()]
     for folder in itertools.islice(folders, _SUBMODULES_MAX):
         listed = os.fsdecode((_content(folder / ".gitmodules") or "").encode("latin-1"))
-        for path in re.findall(r'(?m)^[ \t]*path\s*=\s*"?([^"\0\r\n]+)', listed):
+        for path in re.findall(r'(?m)^[^\S\n]*path\s*=\s*"?([^"\0\r\n]+)', listed):
             if os.path.isfile(pointer := folder / path / ".git") and pointer.resolve() == pointer:
                 files.append(pointer)
                 folders.append(pointer.parent)

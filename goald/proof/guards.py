@@ -85,7 +85,7 @@ def holdout_paths(contract: Contract, workspace: Path, env: Mapping[str, str]) -
         text = re.sub(r"\$\(dirname [^)]*\)", str(folder).replace("\\", r"\\"), text)
         text = re.sub(r"\$\{?(\w+)\}?", lambda name: env.get(name[1], name[0]), text)
         words = [word for word in words_of(text) if word.strip("./")]
-        modules = re.findall(r"(?m)^[ \t]*(?:lazy )?(?:from|import) (\w+)", text)
+        modules = re.findall(r"(?m)^[^\S\n]*(?:lazy )?(?:from|import) (\w+)", text)
         for word in (*words, *(f"{name}.py" for name in modules)):
             word = re.sub(r"^~(?=/)", lambda _: env.get("HOME", "~"), word)
             fixed = re.sub(r"/[^/]*[*?].*", "", word)

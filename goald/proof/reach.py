@@ -59,7 +59,7 @@ def reach(command: str, root: Path, read: Reader, *, output_is_judged: bool = Fa
 
 def executed(text: str) -> Iterator[tuple[list[str], bool]]:
     """Each simple command's words, from the program on, and whether something else reads its output."""
-    text = re.sub(r"(?m)^[ \t]*#.*|\d?>&\d", "", text.replace("\\\n", " "))
+    text = re.sub(r"(?m)^[^\S\n]*#.*|\d?>&\d", "", text.replace("\\\n", " "))
     text = re.sub(r'\$\(dirname [^)]*\)"?/', "./", text)
     text = re.sub(r"\$\(MAKE\)", "make", text)
     text = re.sub(r"\$\([A-Z_]+\)|\$\{[^}]*\}|\$\w+", "VARIABLE", text)

@@ -8,7 +8,7 @@ _JS_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`[^`]*`|\w+|\S""", re.DOTALL)
 ASSERTION = re.compile(r"assert|\bexpect\b|\braises?\b|\bthrow\b|\.fail|\bt\.(Error|Fatal)|panic!|\.should\b|unwrap\(")
 _VACUOUS = re.compile(
-    r"(?m)^[ \t]*((lazy )?(import|from)|use|(const|let|var) [^;\n]*= require)\b[^;\n]*|(^|\s)(#|//) .*$"
+    r"(?m)^[^\S\n]*((lazy )?(import|from)|use|(const|let|var) [^;\n]*= require)\b[^;\n]*|(^|\s)(#|//) .*$"
     r"|assert\w*(\.\w+)?!?[ (]+(True|true|1|(?P<left>\w+)\s*(===?|,)\s*(?P=left))[ );}]*$"
     r"|expect\((?P<value>\w+)\)\.to\w+\((?P=value)\)|expect\(true\)"
 )

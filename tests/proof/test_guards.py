@@ -7,7 +7,6 @@ import pytest
 from goald.domain.contract import FileCheck
 from goald.execution.sandbox import Sandbox
 from goald.proof import git_folders, guards, sources
-from goald.proof.git_folders import git_pointers
 from goald.proof.reach import words_of
 from tests.proof.bench import IDENTITY, bwrap_for, contract_of
 from tests.support.repos import git, make_repo, write_files
@@ -107,10 +106,18 @@ def test_a_submodule_cannot_be_pointed_at_other_settings(tmp_path):
     assert git(main / "lib", "rev-parse", "--git-common-dir") == str(main / ".git/modules/lib")
 
 
+def test_any_blank_that_git_or_python_allows_before_a_line_hides_nothing(tmp_path):
+    files = {".gitmodules": '[submodule "lib"]\n\rpath = lib\n'}
+    workspace = make_repo(tmp_path / "project", files)
+    write_files(workspace, {"lib/.git": "gitdir: ../.git/modules/lib\n"})
+    assert str(workspace / "lib/.git") in git_folders.git_pointers(workspace)
+    assert not sources.asserts_something("\ffrom numpy.testing import assert_allclose\n")
+
+
 def test_a_file_of_blank_lines_is_read_in_one_pass(tmp_path):
     """Patterns that looked across lines for a line's start would take quadratic time over it."""
     blank = "\n" * 900_000
     workspace = make_repo(tmp_path / "project", {".gitmodules": blank})
     assert not sources.asserts_something(blank)
     assert words_of(f"{blank}make") == ["make"]
-    assert all(content is None for content in git_pointers(workspace).values())
+    assert all(content is None for content in git_folders.git_pointers(workspace).values())
