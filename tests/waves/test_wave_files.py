@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -456,3 +458,11 @@ def test_real_files_validate_on_their_own():
         assert errors(loaded) == []
         assert len(loaded.plan.agents) == path.read_text().count("\n## Agent ")
         assert all(agent.ownership for agent in loaded.plan.agents)
+
+
+def test_a_wave_loads_although_its_parser_was_imported_first():
+    """As when another thread of the daemon gets there first."""
+    code = "import pathlib, sys, goald.contracts.waves.load, goald.contracts.waves as waves; "
+    code += "print(waves.load_wave(pathlib.Path(sys.argv[1]), None).plan.number)"
+    example = Path(__file__).parents[2] / "examples/wave/wave-1.md"
+    assert subprocess.check_output([sys.executable, "-c", code, example], text=True) == "1\n"

@@ -7,7 +7,7 @@ import msgspec
 
 from goald.contracts.problems import Problem
 from goald.domain.waves.plan import WavePlan
-lazy from goald.contracts.waves.load import load
+lazy from goald.contracts.waves.load import load as _load  # Here, `load` names the submodule.
 
 _HEADING = r"^ {0,3}#{1,4}[ \t\u00a0*]*+"
 _AGENT_HEADING = re.compile(_HEADING + r"agent[ \t\u00a0]++[a-z_-]*+(\d)?", re.I | re.M)
@@ -32,4 +32,4 @@ def is_wave_file(path: Path, text: str) -> bool:
 
 def load_wave(path: Path, project: Path | None, lane: str | None = None) -> LoadedWave:
     """Reads the file, and what it names in `project`. Every fault is one of the problems; nothing is raised."""
-    return load(path, project, lane)
+    return _load(path, project, lane)
