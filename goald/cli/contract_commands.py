@@ -26,7 +26,6 @@ lazy from goald.contracts import scaffold
 lazy from goald.contracts.batch_file import read_batch
 lazy from goald.contracts.goalkeeper import Session, find_session, read_session
 lazy from goald.contracts.render import to_yaml
-lazy from goald.contracts.scaffold import TEMPLATES
 lazy from goald.contracts.waves import is_wave_file, load_wave
 lazy from goald.daemon.times import next_time
 lazy from goald.repos import find_repository
@@ -50,7 +49,7 @@ def add_import_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_new_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="WORDS", help="what should become true")
-    parser.add_argument("--template", choices=sorted(TEMPLATES), help="default: guessed from the words")
+    parser.add_argument("--template", choices=sorted(scaffold.TEMPLATES), help="default: guessed from the words")
     parser.add_argument("--timeout", type=parsing.seconds, default=60.0, metavar="60s", help="for trying each command")
     _add_output_arguments(parser)
 

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-lazy from msgspec.structs import replace
+from msgspec.structs import replace
 
 from goald.daemon.contract_files import lock_amendment
 from goald.daemon.contract_sources import update_source
